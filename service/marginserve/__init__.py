@@ -1,0 +1,19 @@
+"""From a labelled file to a monitored classifier."""
+
+from typing import TYPE_CHECKING, Any
+
+from marginserve.errors import MarginserveError
+
+if TYPE_CHECKING:
+    from marginserve.api import Model, Prediction, fit, load
+
+__all__ = ["MarginserveError", "Model", "Prediction", "fit", "load"]
+
+
+def __getattr__(name: str) -> Any:
+    # On demand, so that `marginserve --help` does not wait for NumPy.
+    if name in __all__:
+        from marginserve import api
+
+        return getattr(api, name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

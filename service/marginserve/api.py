@@ -1,0 +1,29 @@
+"""The Python interface."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from marginserve.core.model import Model, Prediction
+
+__all__ = ["Model", "Prediction", "fit", "load"]
+
+
+def fit(X: Any, y: Any, **options: Any) -> Model:
+    """Train on every row of an array, sparse matrix or dataframe. Nothing is published.
+
+    The options are `algorithm`, `kernel`, `C`, `gamma`, `degree`, `coef0`, `learning_rate`, `epochs`,
+    `averaged`, `scale`, `class_weight`, `positive`, `seed` and `memory_mb`, as for `marginserve train`.
+    """
+    from marginserve.data.arrays import from_arrays
+    from marginserve.training.fitting import fit_model
+    from marginserve.training.options import Options
+
+    return fit_model(from_arrays(X, y), Options(**options))
+
+
+def load(name: str, version: int | None = None, *, store: str | os.PathLike[str] | None = None) -> Model:
+    """The live version of a model, or the one given. The store defaults to $MARGINSERVE_STORE, or ./models."""
+    from marginserve.store.versions import Store
+
+    return Store(Path(store or os.environ.get("MARGINSERVE_STORE") or "models")).load(name, version).model

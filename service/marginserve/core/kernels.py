@@ -1,0 +1,100 @@
+"""Kernel values between any rows and a fixed set of vectors, as matrix products in double precision."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from marginserve.core.matrix import Floats, Mask, Matrix, Sparse, entry_rows, sparse
+
+# A column filled in at least this share of the rows is quicker to handle as a dense one.
+DENSE_SHARE = 1 / 24
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """rbf: exp(-gamma·‖x - z‖²). poly: (gamma·x·z + coef0)^degree."""
+
+    name: str
+    gamma: float
+    degree: int = 3
+    coef0: float = 1.0
+
+    def wide_columns(self, reach: Floats) -> Mask:
+        """The columns that stretch so far from their centre that x² - 2xz + z² would lose x - z."""
+        return (reach > np.sqrt(1e4 / self.gamma)) & (self.name == "rbf")
+
+
+class KernelBasis:
+    """Vectors laid out so that one matrix product gives the argument of `exp` or of the power.
+
+    Rows gain two columns, [x, 1, ‖x‖²], which meet [2γz, -γ‖z‖², -γ] or [γz, coef0, 0].
+    """
+
+    def __init__(self, kernel: Kernel, vectors: Matrix) -> None:
+        self._kernel = kernel
+        self._is_rbf = kernel.name == "rbf"
+        self.size = vectors.shape[0]
+        factor = 2 * kernel.gamma if self._is_rbf else kernel.gamma
+        if isinstance(vectors, np.ndarray):
+            common, rare_norms = vectors, np.zeros(self.size)
+        else:
+            self._prepare_sparse(vectors, factor)
+            common, rare_norms = self._split(vectors)
+        # Distances do not change with the origin, and one among the data loses the fewest digits.
+        self._origin = common.mean(axis=0) if self._is_rbf else np.zeros(common.shape[1])
+        centred = common - self._origin
+        self._wide = np.flatnonzero(kernel.wide_columns(np.abs(centred).max(axis=0, initial=0)))
+        self._wide_values = common[:, self._wide].T.copy()
+        centred[:, self._wide] = 0
+        self._lifted = np.zeros((centred.shape[1] + 2, self.size))
+        self._lifted[:-2] = factor * centred.T
+        if self._is_rbf:
+            self._lifted[-2] = -kernel.gamma * (np.vecdot(centred, centred) + rare_norms)
+            self._lifted[-1] = -kernel.gamma
+        else:
+            self._lifted[-2] = kernel.coef0
+
+    @property
+    def block_rows(self) -> int:
+        """Rows per call to `against`: few enough to stay in the cache, and never over 32 MB."""
+        return max(1, min(max(4 * len(self._lifted), 2**17 // self.size), 2**22 // self.size, 4096))
+
+    def against(self, rows: Matrix) -> Floats:
+        """K(row, vector), with the shape (rows, vectors). Rows are sparse if the vectors are."""
+        common, rare_norms = (rows, 0.0) if isinstance(rows, np.ndarray) else self._split(rows)
+        lifted = np.ones((len(common), len(self._lifted)))
+        centred = np.subtract(common, self._origin, out=lifted[:, :-2])
+        if self._wide.size:
+            centred[:, self._wide] = 0
+        if self._is_rbf:
+            lifted[:, -1] = np.vecdot(centred, centred) + rare_norms
+        block: Floats = lifted @ self._lifted
+        if not isinstance(rows, np.ndarray) and self._rare.nnz:
+            block += (rows @ self._rare).toarray()
+        for column, values in zip(self._wide, self._wide_values, strict=True):
+            block -= self._kernel.gamma * np.square(common[:, column, None] - values)
+        if self._is_rbf:
+            return np.exp(block, out=block)
+        power = block.copy()
+        for _ in range(self._kernel.degree - 1):  # Far quicker than np.power.
+            power *= block
+        return power
+
+    def _prepare_sparse(self, vectors: Sparse, factor: float) -> None:
+        width = vectors.shape[1]
+        is_common = np.bincount(vectors.indices, minlength=width) >= DENSE_SHARE * self.size
+        is_common[vectors.indices[self._kernel.wide_columns(np.abs(vectors.data))]] = True
+        self._common_count = int(is_common.sum())
+        # Rare columns all land in one spare slot after the common ones.
+        self._slots = np.where(is_common, np.cumsum(is_common) - 1, self._common_count)
+        rare = ~is_common[vectors.indices]
+        where = (vectors.indices[rare], entry_rows(vectors)[rare])
+        self._rare = sparse((factor * vectors.data[rare], where), (width, self.size))
+
+    def _split(self, rows: Sparse) -> tuple[Floats, Floats]:
+        """The common columns as a dense block, and the squared norm of the rest."""
+        owners, slots = entry_rows(rows), self._slots[rows.indices]
+        common = np.zeros((rows.shape[0], self._common_count + 1))
+        common[owners, slots] = rows.data
+        squares = np.where(slots == self._common_count, np.square(rows.data), 0.0)
+        return common[:, :-1], np.bincount(owners, squares, rows.shape[0]).astype(np.float64)

@@ -1,0 +1,47 @@
+"""Dense and sparse rows under one name. SciPy is slow to import, so only sparse rows load it."""
+
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+Floats: TypeAlias = NDArray[np.float64]
+Ints: TypeAlias = NDArray[np.int64]
+Mask: TypeAlias = NDArray[np.bool_]
+Sparse: TypeAlias = "csr_array[np.float64, tuple[int, int]]"
+Matrix: TypeAlias = "Floats | Sparse"
+
+# The most cells (800 MB) that sparse rows may be spread into.
+MAX_DENSE_CELLS = 100_000_000
+
+
+def sparse(source: Any, shape: tuple[int, int] | None = None) -> Sparse:
+    """Rows with sorted, distinct columns, from whatever `csr_array` accepts."""
+    from scipy.sparse import csr_array
+
+    rows: Sparse = csr_array(source, shape=shape, dtype=np.float64)
+    if not rows.has_canonical_format:
+        rows = rows.copy()  # The arrays may be the caller's.
+        rows.sum_duplicates()
+    return rows
+
+
+def dense(rows: Matrix) -> Floats:
+    return rows if isinstance(rows, np.ndarray) else rows.toarray()
+
+
+def stored_values(rows: Matrix) -> Floats:
+    return rows if isinstance(rows, np.ndarray) else rows.data
+
+
+def entry_rows(rows: Sparse) -> Ints:
+    """The row that each stored value belongs to."""
+    return np.repeat(np.arange(rows.shape[0]), np.diff(rows.indptr))
+
+
+def all_finite(values: Floats) -> bool:
+    # One pass and no temporary array; the second test settles sums that overflow.
+    return bool(np.isfinite(np.vdot(values, values)) or np.isfinite(values).all())

@@ -1,0 +1,162 @@
+"""A trained classifier, and the one prediction path that every interface uses."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from marginserve.core.binding import bind
+from marginserve.core.matrix import Floats, Ints, Matrix, all_finite
+from marginserve.core.preprocessing import Preprocessor
+from marginserve.core.schema import UNSEEN, Encoded, NamedSchema, Schema
+from marginserve.core.scorers import KernelScorer, Scorer
+from marginserve.core.voting import Ballot
+from marginserve.errors import RowError
+
+Label: TypeAlias = str | int | float | bool
+
+
+class Support(NamedTuple):
+    """The support vectors of one pair of classes."""
+
+    rows: Ints  # Positions among the training rows.
+    multipliers: Floats  # α·y
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """How a fit ended. Over several pairs of classes, counts and objectives add up and errors are the worst."""
+
+    solver: str
+    converged: bool
+    iterations: int
+    reason: str
+    kkt_violation: float | None = None
+    duality_gap: float | None = None  # Relative to the primal objective.
+    primal_objective: float | None = None
+    dual_objective: float | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    """One entry per row in each array."""
+
+    class_index: Ints
+    label: NDArray[Any]
+    sign: Ints | None  # With two classes.
+    runner_up: NDArray[Any] | None  # With three or more.
+    score: Floats
+    distance_to_boundary: Floats
+    distance_to_margin: Floats
+    unseen: dict[str, Ints]  # By feature: the rows whose category training never saw.
+
+    @cached_property
+    def warnings(self) -> dict[int, list[str]]:
+        """By row, for the rows that have any."""
+        found: dict[int, list[str]] = {}
+        for name, rows in self.unseen.items():
+            message = f"{name}: training never saw this category, so it counts as none of the known ones"
+            for row in rows.tolist():
+                found.setdefault(row, []).append(message)
+        return found
+
+    def columns(self) -> dict[str, NDArray[Any]]:
+        """The public fields that apply to this model, in their public order."""
+        names = ("label", "sign", "score", "distance_to_boundary", "distance_to_margin", "runner_up")
+        return {name: values for name in names if (values := getattr(self, name)) is not None}
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """`bias`, `weight_norm`, `margin` and `support` have one entry per pair of classes.
+
+    The first class of a pair is its +1, so with two classes `classes[0]` is the positive one.
+    """
+
+    algorithm: str
+    classes: tuple[Label, ...]
+    preprocessor: Preprocessor = field(repr=False)
+    scorer: Scorer = field(repr=False)
+    bias: Floats = field(repr=False)
+    weight_norm: Floats = field(repr=False)
+    margin: Floats = field(repr=False)
+    support: tuple[Support, ...] = field(repr=False)  # Empty for a perceptron.
+    evidence: Evidence
+
+    @property
+    def schema(self) -> Schema:
+        return self.preprocessor.schema
+
+    @property
+    def kernel_name(self) -> str:
+        return self.scorer.kernel.name if isinstance(self.scorer, KernelScorer) else "linear"
+
+    def predict(self, X: Any) -> Prediction:
+        """Score a dataframe (by column name), or an array or sparse matrix (by position)."""
+        rows = X.rows if isinstance(X, Encoded) else bind(self.schema, X)
+        count, step = rows.shape[0], self._block_rows
+        with np.errstate(all="ignore"):  # Overflow is looked for below.
+            if count <= step:
+                winner, rival, pair, score = self._decide(rows, 0)
+            else:
+                blocks = [self._decide(rows[at : at + step], at) for at in range(0, count, step)]
+                winner, rival, pair, score = (np.concatenate(parts) for parts in zip(*blocks, strict=True))
+            distance = score * self._inverse_norms[pair]
+        _refuse_overflow(distance, 0)
+        two_classes = len(self.classes) == 2
+        return Prediction(
+            class_index=winner,
+            label=self._labels[winner],
+            sign=1 - 2 * winner if two_classes else None,
+            runner_up=None if two_classes else self._labels[rival],
+            score=score,
+            distance_to_boundary=distance,
+            distance_to_margin=np.abs(distance) - self.margin[pair],
+            unseen=self._find_unseen(rows),
+        )
+
+    def _decide(self, rows: Matrix, first_row: int) -> tuple[Ints, Ints, Ints, Floats]:
+        try:
+            scores = self.scorer.scores(self.preprocessor.transform(rows)) + self.bias
+        except RowError as error:
+            raise RowError(first_row + error.row, error.reason) from None
+        if len(self.classes) > 2:
+            _refuse_overflow(scores, first_row)
+            return self._ballot.decide(scores, self._inverse_norms)
+        winner = (scores[:, 0] < 0).astype(np.int64)
+        return winner, 1 - winner, np.zeros(len(scores), dtype=np.int64), scores[:, 0]
+
+    def _find_unseen(self, rows: Matrix) -> dict[str, Ints]:
+        schema = self.schema
+        if not (isinstance(schema, NamedSchema) and schema.categorical and isinstance(rows, np.ndarray)):
+            return {}
+        unseen = rows[:, schema.categorical] == UNSEEN
+        return {
+            schema.names[schema.categorical[at]]: np.flatnonzero(unseen[:, at])
+            for at in np.flatnonzero(unseen.any(axis=0))
+        }
+
+    @cached_property
+    def _block_rows(self) -> int:
+        return max(1, min(self.scorer.block_rows, 2**19 // len(self.bias)))
+
+    @cached_property
+    def _inverse_norms(self) -> Floats:
+        # With w = 0 there is no boundary to be distant from, and distances are 0.
+        return np.divide(1.0, self.weight_norm, out=np.zeros(len(self.bias)), where=self.weight_norm > 0)
+
+    @cached_property
+    def _labels(self) -> NDArray[Any]:
+        return np.array(self.classes)
+
+    @cached_property
+    def _ballot(self) -> Ballot:
+        return Ballot(len(self.classes))
+
+
+def _refuse_overflow(values: Floats, first_row: int) -> None:
+    if not all_finite(values):
+        row = first_row + int(np.argwhere(~np.isfinite(values))[0, 0])
+        raise RowError(row, "the values are so large that the score overflows.")

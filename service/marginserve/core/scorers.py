@@ -1,0 +1,60 @@
+"""Scores before the bias, one column per pair of classes, in the order (0, 1), (0, 2), ..., (1, 2), ..."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import TypeAlias
+
+import numpy as np
+
+from marginserve.core.kernels import Kernel, KernelBasis
+from marginserve.core.matrix import Floats, Ints, Matrix, dense
+
+
+@dataclass(frozen=True, eq=False)
+class LinearScorer:
+    weights: Matrix  # (columns, pairs)
+
+    block_rows = 16_384
+
+    def scores(self, rows: Matrix) -> Floats:
+        return dense(rows @ self.weights)
+
+
+@dataclass(frozen=True, eq=False)
+class KernelScorer:
+    """Each support vector is kept, and compared with a row, once for all the pairs that use it."""
+
+    kernel: Kernel
+    vectors: Matrix  # Grouped by class.
+    class_starts: Ints  # (classes + 1,): where each class's vectors begin.
+    coefficients: Floats  # (vectors, classes - 1): α·y against each other class, in class order.
+
+    @property
+    def block_rows(self) -> int:
+        return self._basis.block_rows
+
+    def scores(self, rows: Matrix) -> Floats:
+        block = self._basis.against(rows)
+        if self.coefficients.shape[1] == 1:
+            return block @ self.coefficients
+        by_class = np.hstack([block[:, span] @ self.coefficients[span] for span in self._spans])
+        first, second = self._pair_columns
+        return by_class[:, first] + by_class[:, second]
+
+    @cached_property
+    def _basis(self) -> KernelBasis:
+        return KernelBasis(self.kernel, self.vectors)
+
+    @cached_property
+    def _spans(self) -> list[slice]:
+        return [slice(start, stop) for start, stop in pairwise(self.class_starts.tolist())]
+
+    @cached_property
+    def _pair_columns(self) -> tuple[Ints, Ints]:
+        rivals = self.coefficients.shape[1]
+        first, second = np.triu_indices(rivals + 1, 1)
+        return first * rivals + second - 1, second * rivals + first
+
+
+Scorer: TypeAlias = LinearScorer | KernelScorer

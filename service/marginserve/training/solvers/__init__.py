@@ -1,0 +1,1 @@
+"""One algorithm a file. Plain Python decides when to stop; compiled functions do the inner loops."""

@@ -1,0 +1,85 @@
+"""How the solvers are compiled, and the few machine operations that numba does not offer."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils
+from numba.extending import intrinsic, overload
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# Sums may be reordered, which lets them vectorise. Infinities keep their meaning: C may be one.
+_OPTIONS = {"fastmath": {"reassoc", "contract", "nsz"}, "error_model": "numpy", "no_cfunc_wrapper": True}
+# Without reference counts: threads that share an array would fight over its counter.
+_INNER = {**_OPTIONS, "_nrt": False, "no_cpython_wrapper": True}
+
+
+def compiled(function: F) -> F:
+    """For functions that Python calls. They release the GIL, may allocate, and are cached on disk."""
+    return cast(F, numba.njit(function, cache=True, nogil=True, **_OPTIONS))
+
+
+def inner(function: F) -> F:
+    """For loops that only compiled code calls. They must not allocate, or return an array."""
+    return cast(F, numba.njit(function, **_INNER))
+
+
+def inlined(function: F) -> F:
+    """An `inner` function so small that a call would cost more than its work."""
+    return cast(F, numba.njit(function, forceinline=True, **_INNER))
+
+
+def by_type(choose: Callable[..., Callable[..., Any]]) -> Callable[..., Any]:
+    """A small function whose body `choose` picks from the numba types of the arguments.
+
+    It counts references only if its caller does, so it may return arrays.
+    """
+
+    def compiled_only(*_: Any) -> Any:
+        raise TypeError(f"{choose.__name__} can only be called from compiled code")
+
+    compiled_only.__qualname__ = choose.__name__
+    overload(compiled_only, jit_options={**_OPTIONS, "forceinline": True}, strict=False)(choose)
+    return compiled_only
+
+
+def _prefetch(_context: Any, array: Any, _index: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
+        word = ir.IntType(32)
+        shape = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
+        function = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
+        builder.call(function, [address, word(0), word(3), word(1)])  # To read, keep near, data.
+
+    return numba.void(array, numba.int64), generate
+
+
+# prefetch(array, index) starts to load an element that will be needed soon.
+prefetch: Callable[[Any, int], None] = intrinsic(_prefetch)
+
+
+@inlined
+def larger(first: Any, second: Any) -> Any:
+    """`max` without the care for NaN that keeps loops from vectorising."""
+    return first if first > second else second
+
+
+@inlined
+def clip(value: float, lower: float, upper: float) -> float:
+    value = value if value > lower else lower
+    return value if value < upper else upper
+
+
+@inner
+def shuffle(order: Any, count: int, state: Any) -> None:
+    """Shuffle order[:count] in place. `state` holds one uint64: a linear congruential generator."""
+    bits = state[0]
+    for last in range(count - 1, 0, -1):
+        bits = bits * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
+        pick = ((bits >> np.uint64(32)) * np.uint64(last + 1)) >> np.uint64(32)
+        order[last], order[pick] = order[pick], order[last]
+    state[0] = bits

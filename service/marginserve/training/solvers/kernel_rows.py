@@ -1,0 +1,234 @@
+"""Kernel values for SMO: one row against a panel of other rows, fused into loops that vectorise.
+
+A panel is a set of rows stored by column, so the dot products of a row x with all of them are
+Σ xₖ·panel[k] over the non-zero xₖ alone. Common columns are dense lines of the panel. Rare ones,
+such as most words of a text, are linked lists.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numba
+import numpy as np
+
+from marginserve.core.kernels import DENSE_SHARE, Kernel
+from marginserve.core.matrix import Floats, Ints, Sparse
+from marginserve.training.solvers.jit import by_type, compiled, inlined, inner, larger
+from marginserve.training.solvers.rows import Rows, as_rows, entries
+
+LANES = 64  # Panels are padded to a multiple of this, which spares every loop a slow remainder.
+RARE, WIDE = -1, -2
+
+
+class Points(NamedTuple):
+    """Rows scaled so that K is 2^(x·z + baseₓ + base_z), or (x·z + baseₓ + base_z)^degree."""
+
+    bounds: Ints  # Row i has its common entries from bounds[2i], and its rare ones from bounds[2i + 1].
+    columns: Any  # A common column's line in the panel, or a rare column's own number.
+    values: Any  # float32 or float64
+    bases: Any
+    wide: Floats  # The columns whose differences must be taken directly.
+    common_count: int
+    width: int
+    degree: int  # 0 for rbf.
+
+
+def make_points(vectors: Sparse, kernel: Kernel, dtype: type[np.floating[Any]]) -> Points:
+    count, width = vectors.shape
+    rows, is_rbf = as_rows(vectors), kernel.name == "rbf"
+    filled, reach = _survey(rows, count, width)
+    wide = np.flatnonzero(kernel.wide_columns(reach))
+    common = filled >= DENSE_SHARE * count
+    common[wide] = False
+    lines = np.where(common, np.cumsum(common) - 1, RARE)
+    lines[wide] = WIDE
+    scale = math.sqrt(2 * kernel.gamma / math.log(2) if is_rbf else kernel.gamma)
+    points = Points(
+        bounds=np.zeros(2 * count + 1, dtype=np.int64),
+        columns=np.empty(vectors.nnz, dtype=np.uint32),
+        values=np.empty(vectors.nnz, dtype=dtype),
+        bases=np.full(count, kernel.coef0 / 2, dtype=dtype),
+        wide=np.ascontiguousarray(vectors[:, wide].toarray() * scale) if wide.size else np.empty((count, 0)),
+        common_count=int(common.sum()),
+        width=width,
+        degree=0 if is_rbf else kernel.degree,
+    )
+    _fill_points(rows, lines, scale, points)
+    return points
+
+
+@compiled
+def _survey(rows: Rows, count: int, width: int) -> tuple[Ints, Floats]:
+    filled, reach = np.zeros(width, np.int64), np.zeros(width)
+    for row in range(count):
+        columns, values = entries(rows, row)
+        for at in range(len(values)):
+            filled[columns[at]] += 1
+            reach[columns[at]] = larger(reach[columns[at]], abs(values[at]))
+    return filled, reach
+
+
+@compiled
+def _fill_points(rows: Rows, lines: Ints, scale: float, points: Points) -> None:
+    end = 0
+    for row in range(len(points.bases)):
+        columns, values = entries(rows, row)
+        norm = 0.0
+        for part in range(2):
+            for at in range(len(values)):
+                line = lines[columns[at]]
+                if line == RARE if part else line >= 0:
+                    points.columns[end], points.values[end] = columns[at] if part else line, scale * values[at]
+                    norm += np.float64(points.values[end]) ** 2
+                    end += 1
+            points.bounds[2 * row + part + 1] = end
+        if not points.degree:
+            points.bases[row] = -norm / 2
+
+
+@inlined
+def padded(count: int) -> int:
+    return -(-count // LANES) * LANES
+
+
+@compiled
+def aligned_lines(count: int, length: int, like: Any) -> Any:
+    """An empty 2-D array whose lines start on cache lines, and not all in the same cache set."""
+    stride = length + 16
+    memory = np.empty(count * stride + 16, like.dtype)
+    start = -np.int64(memory.ctypes.data) % 64 // memory.itemsize
+    return memory[start : start + count * stride].reshape(count, stride)
+
+
+@compiled
+def new_panel(points: Points, ids: Ints, size: int) -> Any:
+    """Room for any `size` consecutive rows of `ids`: (lines, heads, links, link values)."""
+    most = 0
+    for start in range(0, len(ids), size):
+        rare = 0
+        for row in ids[start : start + size]:
+            rare += points.bounds[2 * row + 2] - points.bounds[2 * row + 1]
+        most = max(most, rare)
+    lines = aligned_lines(points.common_count + 1, padded(size), points.values)  # The last is for bases.
+    heads = np.zeros(points.width, np.uint32)  # Link 0 ends a list.
+    return lines, heads, np.empty((most + 1, 3), np.uint32), np.empty(most + 1, points.values.dtype)
+
+
+@inner
+def load_panel(points: Points, ids: Ints, panel: Any) -> int:
+    """Returns the links in use, for `clear_panel`."""
+    lines, heads, links, link_values = panel
+    parts = (points.bounds, points.columns, points.values)
+    for line in range(len(lines)):
+        for place in range(lines.shape[1]):
+            lines[line, place] = 0
+    used = 0
+    for place in range(len(ids)):
+        row = ids[place]
+        lines[-1, place] = points.bases[row]
+        columns, values = entries(parts, 2 * row)
+        for at in range(len(values)):
+            lines[columns[at], place] = values[at]
+        columns, values = entries(parts, 2 * row + 1)
+        for at in range(len(values)):
+            used += 1
+            links[used, 0], links[used, 1], links[used, 2] = heads[columns[at]], place, columns[at]
+            link_values[used], heads[columns[at]] = values[at], used
+    return used
+
+
+@inner
+def clear_panel(panel: Any, used: int) -> None:
+    for link in range(1, used + 1):
+        panel[1][panel[2][link, 2]] = 0
+
+
+@inner
+def kernel_row(points: Points, row: int, ids: Ints, panel: Any, out: Any) -> None:
+    """out[j] = K(row, ids[j]), where the panel holds `ids`."""
+    lines, heads, links, link_values = panel
+    parts = (points.bounds, points.columns, points.values)
+    size, base, bases = padded(len(ids)), points.bases[row], lines[-1]
+    for j in range(size):
+        out[j] = base + bases[j]
+    columns, values = entries(parts, 2 * row)
+    whole = len(values) - len(values) % 4
+    for at in range(0, whole, 4):  # Four lines at a time, to load and store `out` less often.
+        a, b, c, d = lines[columns[at]], lines[columns[at + 1]], lines[columns[at + 2]], lines[columns[at + 3]]
+        xa, xb, xc, xd = values[at], values[at + 1], values[at + 2], values[at + 3]
+        for j in range(size):
+            out[j] += xa * a[j] + xb * b[j] + xc * c[j] + xd * d[j]
+    for at in range(whole, len(values)):
+        a, xa = lines[columns[at]], values[at]
+        for j in range(size):
+            out[j] += xa * a[j]
+    columns, values = entries(parts, 2 * row + 1)
+    for at in range(len(values)):
+        link = heads[columns[at]]
+        while link:
+            out[links[link, 1]] += values[at] * link_values[link]
+            link = links[link, 0]
+    for column in range(points.wide.shape[1]):
+        for j in range(len(ids)):
+            out[j] -= (points.wide[row, column] - points.wide[ids[j], column]) ** 2 / 2
+    if not points.degree:
+        for j in range(size):
+            out[j] = _two_to_the(out[j])
+    elif points.degree == 3:  # The default, in a form that vectorises.
+        for j in range(size):
+            out[j] *= out[j] * out[j]
+    else:
+        for j in range(size):
+            out[j] **= points.degree
+
+
+@inlined
+def self_kernel(points: Points, row: int) -> float:
+    if not points.degree:
+        return 1.0
+    total = 2.0 * points.bases[row]
+    for at in range(points.bounds[2 * row], points.bounds[2 * row + 2]):
+        total += np.float64(points.values[at]) ** 2
+    return float(total**points.degree)
+
+
+@by_type
+def _two_to_the(exponent: Any) -> Any:
+    """2^x for x <= 0, to the precision of its type. The C library's version does not vectorise."""
+    single = exponent == numba.float32
+    real, whole, shift, one = (np.float32, np.int32, 23, 127) if single else (np.float64, np.int64, 52, 1023)
+    series = np.polynomial.Chebyshev.interpolate(np.exp2, 6 if single else 11, domain=(-0.5, 0.5))
+    terms = tuple(real(term) for term in series.convert(kind=np.polynomial.Polynomial).coef[::-1])
+    floor = real(-60)  # Nothing beside 1, and it keeps products clear of the slow subnormal numbers.
+
+    def two_to_the(exponent: Any) -> Any:
+        exponent = larger(exponent, floor)
+        nearest = np.rint(exponent)
+        fraction, result = exponent - nearest, real(0)
+        for term in terms:
+            result = result * fraction + term
+        return result * whole((whole(nearest) + one) << shift).view(real)
+
+    return two_to_the
+
+
+@compiled
+def subtract_scores(points: Points, sources: Ints, weights: Floats, targets: Ints, residuals: Floats) -> None:
+    """residuals[j] -= Σ weights[i]·K(sources[i], targets[j]), a panel of targets at a time."""
+    size = 512 if points.common_count < 256 else 256
+    panel = new_panel(points, targets, size)
+    out = aligned_lines(1, size, points.values)[0]
+    totals = aligned_lines(1, size, weights)[0]
+    for start in range(0, len(targets), size):
+        ids = targets[start : start + size]
+        used = load_panel(points, ids, panel)
+        for j in range(size):
+            totals[j] = 0.0
+        for at in range(len(sources)):
+            kernel_row(points, sources[at], ids, panel, out)
+            weight = weights[at]
+            for j in range(padded(len(ids))):
+                totals[j] += weight * out[j]
+        clear_panel(panel, used)
+        for j in range(len(ids)):
+            residuals[start + j] -= totals[j]

@@ -1,0 +1,53 @@
+"""Threads for the solvers, which release the GIL, and a way to stop them."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from functools import cache
+from typing import Self, TypeAlias, TypeVar
+
+import joblib
+
+T = TypeVar("T")
+
+# Takes one line about how far a fit has got. Any thread may call it, and often.
+Progress: TypeAlias = Callable[[str], None]
+
+# With fewer stored values than this, a fit is over before threads would pay.
+MIN_THREADED_SIZE = 10_000
+
+
+@cache
+def usable_cpus() -> int:
+    return int(joblib.cpu_count())
+
+
+class Workers:
+    """While compiled code runs in the threads, the calling thread stays free to hear Ctrl-C."""
+
+    def __init__(self, progress: Progress | None = None, threads: int | None = None) -> None:
+        self.threads = threads or usable_cpus()
+        self._progress = progress
+        self._pools: list[ThreadPoolExecutor] = []
+        self._stopped = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stopped = True  # Threads that are still busy end at their next `report`.
+        for pool in self._pools:
+            pool.shutdown(wait=False, cancel_futures=True)
+
+    def runner(self, size: int) -> Callable[[Sequence[Callable[[], T]]], list[T]]:
+        """A function that runs jobs on data with `size` stored values, and returns their results in order."""
+        if size < MIN_THREADED_SIZE:
+            return lambda jobs: [job() for job in jobs]
+        pool = ThreadPoolExecutor(self.threads)
+        self._pools.append(pool)
+        return lambda jobs: [future.result() for future in [pool.submit(job) for job in jobs]]
+
+    def report(self, describe: Callable[[], str]) -> None:
+        if self._stopped:
+            raise CancelledError
+        if self._progress:
+            self._progress(describe())
