@@ -1,5 +1,6 @@
 """Dense and sparse rows under one name. SciPy is slow to import, so only sparse rows load it."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -31,6 +32,14 @@ def sparse(source: Any, shape: tuple[int, int] | None = None) -> Sparse:
 
 def dense(rows: Matrix) -> Floats:
     return rows if isinstance(rows, np.ndarray) else rows.toarray()
+
+
+def stack_rows(parts: Sequence[Any]) -> Matrix:
+    if isinstance(parts[0], np.ndarray):
+        return np.vstack(parts)
+    from scipy.sparse import vstack
+
+    return sparse(vstack(parts))
 
 
 def stored_values(rows: Matrix) -> Floats:

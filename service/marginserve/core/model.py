@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from marginserve.core.binding import bind
-from marginserve.core.matrix import Floats, Ints, Matrix, all_finite
+from marginserve.core.matrix import Floats, Ints, Matrix, all_finite, sparse
 from marginserve.core.preprocessing import Preprocessor
 from marginserve.core.schema import UNSEEN, Encoded, NamedSchema, Schema
 from marginserve.core.scorers import KernelScorer, Scorer
@@ -50,6 +50,7 @@ class Prediction:
     score: Floats
     distance_to_boundary: Floats
     distance_to_margin: Floats
+    pair: Ints  # The pair of classes that the score is from.
     unseen: dict[str, Ints]  # By feature: the rows whose category training never saw.
 
     @cached_property
@@ -114,8 +115,14 @@ class Model:
             score=score,
             distance_to_boundary=distance,
             distance_to_margin=np.abs(distance) - self.margin[pair],
+            pair=pair,
             unseen=self._find_unseen(rows),
         )
+
+    def try_out(self) -> None:
+        """Score one row. This fails if the parts do not fit together, and prepares them if they do."""
+        shape = (1, self.schema.width)
+        self.predict(Encoded(np.zeros(shape) if isinstance(self.schema, NamedSchema) else sparse(shape)))
 
     def _decide(self, rows: Matrix, first_row: int) -> tuple[Ints, Ints, Ints, Floats]:
         try:

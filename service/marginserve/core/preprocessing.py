@@ -54,6 +54,15 @@ class Preprocessor:
         return rows
 
     @cached_property
+    def column_features(self) -> Ints:
+        """For each column of a vector, the feature that it comes from."""
+        if not isinstance(self.schema, NamedSchema):
+            return np.arange(self.schema.width)
+        numeric, first_columns, width = self._layout
+        sizes = np.diff(first_columns, append=width)
+        return np.concatenate([np.flatnonzero(numeric), np.repeat(np.flatnonzero(~numeric), sizes)])
+
+    @cached_property
     def _layout(self) -> tuple[Mask, Ints, int]:
         """Which features are numbers, each other feature's first column, and the width of a vector."""
         assert isinstance(self.schema, NamedSchema)

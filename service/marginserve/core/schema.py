@@ -3,6 +3,7 @@
 An encoded row has one number per feature: the value itself, or the category's position.
 """
 
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,8 +20,8 @@ GAP_WORDS = frozenset({"", "?", "na", "n/a", "#n/a", "nan", "null", "\\n"})
 
 
 def fold(text: str) -> str:
-    """Text without the differences that people do not mean: case and surrounding spaces."""
-    return text.strip().lower()
+    """Text without the differences that people do not mean: case, padding and Unicode forms."""
+    return unicodedata.normalize("NFKC", text).strip(" \t\r\n\0").lower()
 
 
 def category_text(value: object) -> str:
@@ -36,6 +37,12 @@ class Feature:
     name: str
     categories: tuple[str, ...] | None = None  # None for a number.
     has_gaps: bool = False
+
+    @property
+    def kind(self) -> str:
+        if self.categories is None:
+            return "number"
+        return "boolean" if self.categories == ("false", "true") else "category"
 
     def code(self, value: object) -> float:
         """Encode one value of a categorical feature."""

@@ -42,6 +42,13 @@ class KernelScorer:
         first, second = self._pair_columns
         return by_class[:, first] + by_class[:, second]
 
+    def terms(self, rows: Matrix, first: int, second: int) -> tuple[Ints, Floats]:
+        """The vectors of two classes, and α·y·K(vector, row) for each row and each of them."""
+        one, other = self._spans[first], self._spans[second]
+        places = np.r_[one, other]
+        coefficients = np.concatenate([self.coefficients[one, second - 1], self.coefficients[other, first]])
+        return places, self._basis.against(rows)[:, places] * coefficients
+
     @cached_property
     def _basis(self) -> KernelBasis:
         return KernelBasis(self.kernel, self.vectors)

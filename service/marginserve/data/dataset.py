@@ -10,7 +10,7 @@ import numpy as np
 from marginserve.core.matrix import Ints, Matrix
 from marginserve.core.model import Label
 from marginserve.core.schema import UNSEEN, NamedSchema, Schema
-from marginserve.data.labels import check_classes, find_class, model_order
+from marginserve.data.labels import check_classes, model_order
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +27,7 @@ class Dataset:
         position = {label: at for at, label in enumerate(classes)}
         labels = np.array([position.get(label, -1) for label in meanings], dtype=np.int64)[codes]
         dataset = cls(schema, rows, labels, tuple(classes))
-        return dataset.take(np.flatnonzero(labels >= 0)) if None in meanings else dataset
+        return dataset.take(np.flatnonzero(labels >= 0)) if labels.min(initial=0) < 0 else dataset
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -40,10 +40,11 @@ class Dataset:
         rows = self.rows.take(positions, axis=0) if isinstance(self.rows, np.ndarray) else self.rows[positions]
         return replace(self, rows=rows, labels=self.labels[positions])
 
-    def only_classes(self, wanted: Sequence[object]) -> Self:
-        kept = {find_class(self.classes, label, "--classes") for label in wanted}
-        meanings = [label if at in kept else None for at, label in enumerate(self.classes)]
-        return self.labelled(self.schema, self.rows, self.labels, meanings)
+    def sample(self, limit: int) -> Self:
+        """At most `limit` rows, always the same ones."""
+        if len(self) <= limit:
+            return self
+        return self.take(np.sort(np.random.default_rng(0).choice(len(self), limit, replace=False)))
 
     def ready_to_train(self, positive: object) -> Self:
         """With its classes checked, and in the order that a model keeps them."""

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
@@ -22,7 +23,7 @@ def parse_labels(spellings: Sequence[str | None]) -> list[Label | None]:
     texts = [None if text is None or fold(text) in GAP_WORDS else _unquote(text.strip()) for text in spellings]
     if all(text is None or _NUMBER.fullmatch(text) for text in texts):
         return unify_numbers([None if text is None else _number(text) for text in texts])
-    return list(texts)
+    return [None if text is None else unicodedata.normalize("NFC", text) for text in texts]
 
 
 def unify_numbers(values: Sequence[Any]) -> list[Label | None]:
@@ -41,6 +42,12 @@ def match_class(classes: Sequence[Label], wanted: object) -> int | None:
     return alike[0] if len(alike) == 1 else None
 
 
+def near_spelling(label: object) -> str:
+    """The same for labels that differ only in case or a closing full stop. Single letters are codes."""
+    text = str(label)
+    return text if len(text) == 1 else fold(text).removesuffix(".")
+
+
 def find_class(classes: Sequence[Label], wanted: object, flag: str) -> int:
     found = match_class(classes, wanted)
     if found is None:
@@ -48,7 +55,9 @@ def find_class(classes: Sequence[Label], wanted: object, flag: str) -> int:
     return found
 
 
-def check_classes(classes: Sequence[Label], row_count: int) -> None:
+def check_classes(classes: Sequence[Label], row_count: int, distinct: int | None = None) -> None:
+    """`distinct` is the number of classes, if only some are given."""
+    distinct = distinct or len(classes)
     if len(classes) < 2:
         found = f"every row has the class {shorten(classes[0])}" if classes else "no row has a label"
         raise DataError(f"Training needs two classes or more, but {found}. Is --label the right column?")
@@ -58,7 +67,7 @@ def check_classes(classes: Sequence[Label], row_count: int) -> None:
     if len(classes) > MAX_CLASSES or is_fractional or mostly_distinct:
         what = "a continuous quantity" if is_numeric else "an id or free text"
         raise DataError(
-            f"The label has {len(classes):,} different values in {row_count:,} rows ({listing(classes, 3)}), "
+            f"The label has {distinct:,} different values in {row_count:,} rows ({listing(classes, 3)}), "
             f"so it looks like {what}, not a class. Name another column with --label, or group the values "
             f"into a few classes (at most {MAX_CLASSES})."
         )

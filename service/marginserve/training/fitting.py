@@ -11,7 +11,7 @@ from marginserve.data.labels import find_class
 from marginserve.training.options import Options
 from marginserve.training.perceptron import fit_perceptron
 from marginserve.training.scaling import learn_preprocessing
-from marginserve.training.svm import fit_svm
+from marginserve.training.svm import SvmFitter
 from marginserve.training.task import Task
 from marginserve.training.workers import Progress, Workers
 
@@ -27,7 +27,7 @@ def fit_model(
     with Workers(progress) as workers:
         if options.algorithm == "perceptron":
             return fit_perceptron(task, options, workers, after_epoch)
-        return fit_svm(task, options, workers)
+        return SvmFitter(task, options, workers).fit(options.C)
 
 
 def prepare(dataset: Dataset, options: Options) -> Task:

@@ -1,13 +1,12 @@
 """Fit an SVM for each pair of classes, and assemble the model."""
 
 import math
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from marginserve.core.kernels import Kernel
-from marginserve.core.matrix import Floats, Matrix, sparse, stored_values
+from marginserve.core.matrix import Floats, Matrix, sparse, stack_rows, stored_values
 from marginserve.core.model import Evidence, Model, Support
 from marginserve.core.scorers import KernelScorer, LinearScorer, Scorer
 from marginserve.errors import FitError, shorten
@@ -18,31 +17,67 @@ from marginserve.training.solvers.smo import KernelSolver
 from marginserve.training.task import Task
 from marginserve.training.workers import Workers
 
-# A w that moves no score by this much is rounding, and is called 0.
-NEGLIGIBLE_SCORE = 1e-9
 
 
-def fit_svm(task: Task, options: Options, workers: Workers) -> Model:
-    solver = _make_solver(task, options, workers)
-    jobs = [partial(_solve_pair, task, options, solver, workers, number) for number in range(len(task.pairs))]
-    supports, weights, solutions = zip(*workers.runner(task.size)(jobs), strict=True)
-    scorer: Scorer
-    if isinstance(solver, KernelSolver):
-        scorer = _share_support_vectors(task, solver.kernel, supports)
-    else:
-        scorer = LinearScorer(_stack(weights))
-    norms = np.sqrt([solution.certificate.norm_squared for solution in solutions])
-    return Model(
-        algorithm="svm",
-        classes=task.classes,
-        preprocessor=task.preprocessor,
-        scorer=scorer,
-        bias=np.array([solution.certificate.bias for solution in solutions]),
-        weight_norm=norms,
-        margin=np.divide(1.0, norms, out=np.zeros(len(norms)), where=norms > 0),
-        support=supports,
-        evidence=_evidence(solutions),
-    )
+class SvmFitter:
+    """Fits any number of values of C on one task, sharing the preparation."""
+
+    def __init__(self, task: Task, options: Options, workers: Workers, warm_starts: bool = False) -> None:
+        """With `warm_starts`, C must grow from one fit to the next."""
+        self._task, self._workers = task, workers
+        self._solver = _make_solver(task, options, workers)
+        self._run = workers.runner(task.size)
+        self._previous: dict[int, Solution] | None = {} if warm_starts else None
+
+    def fit(self, C: float) -> Model:
+        task, solver = self._task, self._solver
+        jobs = [partial(self._solve_pair, C, number) for number in range(len(task.pairs))]
+        supports, weights, solutions = zip(*self._run(jobs), strict=True)
+        scorer: Scorer
+        if isinstance(solver, KernelSolver):
+            scorer = _share_support_vectors(task, solver.kernel, supports)
+        else:
+            planes = stack_rows(weights).T
+            scorer = LinearScorer(planes.copy() if isinstance(planes, np.ndarray) else sparse(planes))
+        norms = np.sqrt([solution.certificate.norm_squared for solution in solutions])
+        return Model(
+            algorithm="svm",
+            classes=task.classes,
+            preprocessor=task.preprocessor,
+            scorer=scorer,
+            bias=np.array([solution.certificate.bias for solution in solutions]),
+            weight_norm=norms,
+            margin=np.divide(1.0, norms, out=np.zeros(len(norms)), where=norms > 0),
+            support=supports,
+            evidence=_evidence(solutions),
+        )
+
+    def _solve_pair(self, C: float, number: int) -> tuple[Support, "Matrix | None", Solution]:
+        task = self._task
+        positive, negative = task.pairs[number]
+        ids, signs = task.pair_rows(positive, negative)
+        is_positive = signs > 0
+        lower = np.where(is_positive, 0.0, -C * task.class_weights[negative])
+        upper = np.where(is_positive, C * task.class_weights[positive], 0.0)
+        problem, watch = Problem(ids, signs, lower, upper), partial(self._watch, number)
+        if isinstance(self._solver, KernelSolver) and self._previous is not None:
+            solution = self._previous[number] = self._solver.solve(problem, watch, self._previous.get(number))
+        else:
+            solution = self._solver.solve(problem, watch)
+        if not solution.converged:
+            raise FitError(_refusal(task, C, isinstance(self._solver, LinearSolver), number, solution))
+        used = np.flatnonzero(solution.multipliers)
+        support = Support(ids[used], solution.multipliers[used])
+        # Only the evidence is kept: over many pairs the full arrays would outgrow the data.
+        evidence = Solution(solution.solver, True, solution.iterations, support.multipliers, solution.certificate)
+        return support, _compact(task, solution.weights), evidence
+
+    def _watch(self, number: int, iterations: int, violation: float) -> None:
+        def describe() -> str:
+            pair = f"pair {number + 1} of {len(self._task.pairs)}, " if len(self._task.pairs) > 1 else ""
+            return f"{pair}{iterations:,} iterations, KKT violation {violation:.2g}"
+
+        self._workers.report(describe)
 
 
 def default_gamma(vectors: Matrix) -> float:
@@ -67,41 +102,12 @@ def _make_solver(task: Task, options: Options, workers: Workers) -> LinearSolver
     return KernelSolver(task.vectors, kernel, memory, threads, workers.runner(task.size))
 
 
-def _solve_pair(
-    task: Task, options: Options, solver: LinearSolver | KernelSolver, workers: Workers, number: int
-) -> tuple[Support, "Matrix | None", Solution]:
-    positive, negative = task.pairs[number]
-    ids, signs = task.pair_rows(positive, negative)
-    costs, is_positive = options.C * task.class_weights, signs > 0
-    lower, upper = np.where(is_positive, 0.0, -costs[negative]), np.where(is_positive, costs[positive], 0.0)
-
-    def watch(iterations: int, violation: float) -> None:
-        pair = f"pair {number + 1} of {len(task.pairs)}, " if len(task.pairs) > 1 else ""
-        workers.report(lambda: f"{pair}{iterations:,} iterations, KKT violation {violation:.2g}")
-
-    solution = solver.solve(Problem(ids, signs, lower, upper), watch)
-    if not solution.converged:
-        raise FitError(_refusal(task, options, number, solution))
-    used = np.flatnonzero(solution.multipliers)
-    support, weights = Support(ids[used], solution.multipliers[used]), _compact(task, solution.weights)
-    # Only the evidence is kept: over many pairs the full arrays would outgrow the data.
-    return support, weights, replace(solution, multipliers=support.multipliers, weights=None)
-
-
 def _compact(task: Task, weights: Floats | None) -> "Matrix | None":
     if weights is None:
         return None
     if len(task.pairs) == 1 or len(weights) < 10_000 or isinstance(task.vectors, np.ndarray):
-        return weights[:, None]
+        return weights[None, :]
     return sparse(weights[None, :])
-
-
-def _stack(weights: tuple[Matrix, ...]) -> Matrix:
-    if isinstance(weights[0], np.ndarray):
-        return np.hstack(weights)  # type: ignore[arg-type]
-    from scipy.sparse import vstack
-
-    return sparse(vstack(weights).T)  # type: ignore[type-var]
 
 
 def _share_support_vectors(task: Task, kernel: Kernel, supports: tuple[Support, ...]) -> KernelScorer:
@@ -134,10 +140,10 @@ def _evidence(solutions: tuple[Solution, ...]) -> Evidence:
     )
 
 
-def _refusal(task: Task, options: Options, number: int, solution: Solution) -> str:
+def _refusal(task: Task, C: float, is_linear: bool, number: int, solution: Solution) -> str:
     first, second = (shorten(task.classes[label]) for label in task.pairs[number])
-    if math.isinf(options.C):
-        boundary = "line" if options.kernel == "linear" else f"{options.kernel} boundary"
+    if math.isinf(C):
+        boundary = "line" if is_linear else "boundary"
         return (
             f"A hard margin needs separable rows, but no {boundary} was found that separates {first} from "
             f"{second}. Use a soft margin, such as --C 1."

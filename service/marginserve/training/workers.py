@@ -24,8 +24,10 @@ def usable_cpus() -> int:
 class Workers:
     """While compiled code runs in the threads, the calling thread stays free to hear Ctrl-C."""
 
-    def __init__(self, progress: Progress | None = None, threads: int | None = None) -> None:
-        self.threads = threads or usable_cpus()
+    def __init__(self, progress: Progress | None = None, inline: bool = False) -> None:
+        """`inline` keeps all work on the calling thread, for when it is one of many already."""
+        self.threads = 1 if inline else usable_cpus()
+        self._inline = inline
         self._progress = progress
         self._pools: list[ThreadPoolExecutor] = []
         self._stopped = False
@@ -40,7 +42,7 @@ class Workers:
 
     def runner(self, size: int) -> Callable[[Sequence[Callable[[], T]]], list[T]]:
         """A function that runs jobs on data with `size` stored values, and returns their results in order."""
-        if size < MIN_THREADED_SIZE:
+        if self._inline or size < MIN_THREADED_SIZE:
             return lambda jobs: [job() for job in jobs]
         pool = ThreadPoolExecutor(self.threads)
         self._pools.append(pool)

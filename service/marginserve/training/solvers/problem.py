@@ -67,7 +67,8 @@ class Solution:
     iterations: int
     multipliers: Floats
     certificate: Certificate
-    weights: Floats | None = None
+    weights: Floats | None = None  # From the linear solvers.
+    residuals: Floats | None = None  # From SMO, which can start its next problem from them.
 
 
 @compiled

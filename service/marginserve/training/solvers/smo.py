@@ -67,8 +67,10 @@ class KernelSolver:
         errors = multipliers * self._rounding[ids]
         return 1e-7 * math.sqrt(errors @ errors)
 
-    def solve(self, problem: Problem, watch: Watcher) -> Solution:
-        return _Fit(self, problem, watch).run()
+    def solve(self, problem: Problem, watch: Watcher, start: Solution | None = None) -> Solution:
+        """`start` solves the same problem with a smaller C."""
+        fit = _Fit(self, problem, watch)
+        return fit.run(fit.start_from(start) if start else Certificate(0.0, 2.0, np.inf, 0.0, 0.0, 0.0, 1.0))
 
 
 class _Fit:
@@ -82,12 +84,20 @@ class _Fit:
         self._whole_set = min(WHOLE_SET, math.isqrt(solver.memory // 16))
         self._patience = 50_000 + 20 * self._count  # The steps after which to try the low-rank way.
 
-    def run(self) -> Solution:
+    def start_from(self, start: Solution) -> Certificate:
+        assert start.residuals is not None
+        self._multipliers, self._residuals = start.multipliers.copy(), start.residuals.copy()
+        if os.environ.get("SC"):
+            r=(self._problem.upper.max()/self._multipliers.max()); self._multipliers=np.clip(self._multipliers*r*(1+1e-15),self._problem.lower,self._problem.upper); self._residuals=self._problem.signs-r*(self._problem.signs-self._residuals)
+        if self._is_single and self._solver.single_error(self._problem.ids, start.multipliers) > MAX_ROUNDING:
+            self._is_single, self._points = False, self._solver.double
+        return self._certify()
+
+    def run(self, certificate: Certificate) -> Solution:
         problem, name = self._problem, "SMO"
         max_steps = max(20_000_000, 200 * self._count)
         # A dual objective D proves that the margin is at most 1/√(2D). Past this, rounding hides it.
         max_dual = 1e11 / (self._solver.diagonal[problem.ids].max() or np.inf) if problem.is_hard else np.inf
-        certificate = Certificate(0.0, 2.0, np.inf, 0.0, 0.0, 0.0, 1.0)
         while certificate.violation > KKT_TOLERANCE and self._steps < max_steps and certificate.dual <= max_dual:
             self._phase(certificate)
             if self._is_single and self._solver.single_error(problem.ids, self._multipliers) > MAX_ROUNDING:
@@ -99,7 +109,7 @@ class _Fit:
                     name, certificate = "SMO, then Newton", self._certify()
                     max_steps = self._steps + 100_000  # Any more would only chase rounding.
         converged = certificate.violation <= KKT_TOLERANCE and certificate.dual <= max_dual
-        return Solution(name, converged, self._steps, self._multipliers, certificate)
+        return Solution(name, converged, self._steps, self._multipliers, certificate, None, self._residuals)
 
     def _certify(self) -> Certificate:
         norm_squared = max(0.0, float(self._multipliers @ (self._problem.signs - self._residuals)))

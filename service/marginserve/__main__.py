@@ -1,0 +1,3 @@
+from marginserve.cli.main import main
+
+main()

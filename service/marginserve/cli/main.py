@@ -1,0 +1,38 @@
+"""The `marginserve` command."""
+
+import io
+import sys
+
+import click
+
+from marginserve.cli.models import models
+from marginserve.cli.output import report_error
+from marginserve.cli.scoring import evaluate, predict
+from marginserve.cli.serve import serve
+from marginserve.cli.train import train
+from marginserve.errors import MarginserveError, OptionError
+
+
+@click.group(
+    commands=[train, predict, evaluate, models, serve],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110, "show_default": True},
+)
+@click.version_option(package_name="marginserve")
+def cli() -> None:
+    """From a labelled file to a monitored perceptron or SVM service.
+
+    Start with `marginserve train`, then `marginserve serve`.
+    """
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        cli(prog_name="marginserve")
+    except MarginserveError as error:
+        report_error(str(error))
+        sys.exit(2 if isinstance(error, OptionError) else 1)
+    except MemoryError:
+        report_error("There is not enough memory for this file. Use fewer rows or --features.")
+        sys.exit(1)

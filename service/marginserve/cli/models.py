@@ -1,0 +1,119 @@
+"""`marginserve models`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from marginserve.cli.flags import json_flag, store_flag
+from marginserve.cli.output import say, say_json
+from marginserve.errors import OptionError, StoreError
+
+if TYPE_CHECKING:
+    from marginserve.store.versions import Store
+
+
+@click.group()
+def models() -> None:
+    """See the versions in the store, and choose which is live."""
+
+
+@models.command("list")
+@store_flag
+@json_flag
+def list_models(store: Path, as_json: bool) -> None:
+    """Every version of every model."""
+    from marginserve.training.report.text import percent
+
+    opened = _open(store)
+    rows = [_summary(opened, name, version) for name in opened.names() for version in opened.versions(name)]
+    if as_json:
+        say_json({"models": rows})
+    elif not rows:
+        say(f"{store} has no models. `marginserve train` makes some.")
+    else:
+        width = max(5, *(len(row["name"]) for row in rows))
+        say(f"{'model':<{width}}  version  status     accuracy  trained")
+        for row in rows:
+            start = f"{row['name']:<{width}}  {row['version']:>7}  {row['status']:<9}"
+            say(f"{start}  {percent(row['test_accuracy']):>8}  {row['created']}  {row['title']}")
+
+
+@models.command()
+@click.argument("name")
+@click.argument("version", type=click.IntRange(1), required=False)
+@store_flag
+@json_flag
+def show(name: str, version: int | None, store: Path, as_json: bool) -> None:
+    """The training report of a version, by default the live one."""
+    from marginserve.training.report.text import version_report
+
+    manifest = _open(store).load(name, version).manifest
+    if as_json:
+        say_json(manifest)
+    else:
+        say("\n".join([version_report(manifest), *(f"\nThe gate held it back. {why}" for why in manifest["held_back"])]))
+
+
+@models.command()
+@click.argument("name")
+@click.argument("version", type=click.IntRange(1))
+@store_flag
+def activate(name: str, version: int, store: Path) -> None:
+    """Make a version live."""
+    _open(store).activate(name, version)
+    say(f"{name} version {version} is live.")
+
+
+@models.command()
+@click.argument("name")
+@store_flag
+def rollback(name: str, store: Path) -> None:
+    """Go back to the version that was live before."""
+    say(f"{name} version {_open(store).roll_back(name)} is live.")
+
+
+@models.command()
+@click.argument("name")
+@click.argument("version", type=click.IntRange(1), required=False)
+@click.option("--share", type=click.FloatRange(0, 1, min_open=True), default=0.1, help="Of the requests.")
+@click.option("--off", is_flag=True, help="Stop shadowing.")
+@store_flag
+def shadow(name: str, version: int | None, share: float, off: bool, store: Path) -> None:
+    """Score a sample of live traffic with VERSION too, and count disagreements."""
+    if off == (version is not None) or not share > 0:
+        raise OptionError("Give a VERSION to shadow and a --share above 0, or --off.")
+    _open(store).set_shadow(name, version, 0.0 if off else share)
+    say(f"{name} has no shadow." if off else f"{name} version {version} shadows {share:.0%} of requests.")
+
+
+@models.command()
+@click.argument("name", required=False)
+@click.option("--keep", type=click.IntRange(0), default=5, help="How many of the newest versions to keep.")
+@store_flag
+def prune(name: str | None, keep: int, store: Path) -> None:
+    """Remove old versions. The live one, the shadow and the one to roll back to always stay."""
+    opened = _open(store)
+    for each in [name] if name else opened.names():
+        removed = ", ".join(map(str, opened.prune(each, keep)))
+        say(f"{each}: removed version {removed}." if removed else f"{each}: nothing to remove.")
+
+
+def _open(root: Path) -> "Store":
+    from marginserve.store.versions import Store
+
+    return Store(root)
+
+
+def _summary(store: "Store", name: str, version: int) -> dict[str, Any]:
+    from marginserve.training.report.text import model_title
+
+    row = {"name": name, "version": version}
+    try:
+        state, manifest = store.state(name), store.manifest(name, version)
+    except StoreError as error:
+        return row | {"status": "damaged", "test_accuracy": None, "created": "-", "title": str(error)}
+    was_held = manifest["held_back"] and version not in state.history
+    status = {state.shadow: "shadow", state.live: "live"}.get(version, "held back" if was_held else "saved")
+    details = {"test_accuracy": manifest["test_accuracy"], "created": manifest["created"]}
+    return row | {"status": status, **details, "title": model_title(manifest)}

@@ -1,0 +1,1 @@
+"""Numbered, immutable versions of models on disk."""

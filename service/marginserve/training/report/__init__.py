@@ -1,0 +1,1 @@
+"""What training tells a person: in the terminal, and as a page."""
