@@ -52,7 +52,9 @@ def show(name: str, version: int | None, store: Path, as_json: bool) -> None:
     if as_json:
         say_json(manifest)
     else:
-        say("\n".join([version_report(manifest), *(f"\nThe gate held it back. {why}" for why in manifest["held_back"])]))
+        say(
+            "\n".join([version_report(manifest), *(f"\nThe gate held it back. {why}" for why in manifest["held_back"])])
+        )
 
 
 @models.command()

@@ -15,16 +15,14 @@ from marginserve.errors import DataError, OptionError, listing, shorten
 EXAMPLES = Path(__file__).parent.parent / "examples"
 
 
-def read_recipes(store: Path, only: str | None) -> tuple[Path, dict[str, Any]]:
-    path = store / "recipes.toml"
-    if not path.exists():
-        path = EXAMPLES / "recipes.toml"
+def read_recipes(path: Path | None, store: Path, only: str | None) -> tuple[Path, dict[str, Any]]:
+    path = path or (store if (store / "recipes.toml").exists() else EXAMPLES) / "recipes.toml"
     try:
         recipes = tomllib.loads(path.read_text("utf-8-sig"))
     except (OSError, ValueError) as error:
         raise DataError(f"{path} cannot be read as TOML in UTF-8: {error}") from None
     if not recipes:
-        raise DataError(f"{path} has no recipes. Add a table such as [churn] with data = \"churn.csv\".")
+        raise DataError(f'{path} has no recipes. Add a table such as [churn] with data = "churn.csv".')
     if only is not None and only not in recipes:
         raise OptionError(f"There is no recipe {shorten(only)}, only {listing(list(recipes))}. Did you leave out DATA?")
     return path, recipes if only is None else {only: recipes[only]}

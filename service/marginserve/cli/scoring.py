@@ -33,7 +33,7 @@ def predict(id_column: str | None, **flags: Any) -> None:
     with naming(file.path):
         for number, rows in enumerate(file.batches(stored.model.schema, id_column)):
             ids = None if id_column is None or rows.extra is None else rows.extra.alias(id_column)
-            sys.stdout.buffer.write(predictions_csv(stored.model, rows.predict(stored.model), ids, number == 0))
+            sys.stdout.buffer.write(predictions_csv(rows.predict(stored.model), ids, number == 0))
     _say_notes(file)
 
 

@@ -1,4 +1,58 @@
+"""`marginserve serve`."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
 import click
+
+from marginserve.cli.flags import F, from_flags, store_flag
+from marginserve.errors import OptionError
+from marginserve.serving.settings import Settings
+
+_THREAD_VARIABLES = ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
+_ABOVE_ZERO = click.FloatRange(0, 1e6, min_open=True)
+
+
+def _setting(flag: str, **details: Any) -> Callable[[F], F]:
+    name = flag.removeprefix("--").replace("-", "_")
+    details.setdefault("default", getattr(Settings, name, None))
+    return click.option(flag, envvar=f"MARGINSERVE_{name.upper()}", show_envvar=True, **details)
+
+
 @click.command()
-def serve() -> None:
-    pass
+@_setting("--bind", help="HOST:PORT, or unix:PATH.")
+@_setting("--workers", type=click.IntRange(1), show_default="one for each usable CPU")
+@_setting("--default-model", help="The model for requests that name none.")
+@_setting("--api-keys-file", type=click.Path(path_type=Path), help="One key a line. Or set MARGINSERVE_API_KEYS=A,B.")
+@_setting("--max-body-mb", type=_ABOVE_ZERO, help="The largest body, after any decompression.")
+@_setting("--max-rows", type=click.IntRange(1), help="The most rows in one request.")
+@_setting("--max-depth", type=click.IntRange(5, 200), help="The deepest nesting of JSON.")
+@_setting("--client-timeout", type=_ABOVE_ZERO, help="Seconds after which an idle or stalled connection is dropped.")
+@_setting("--drift-window", type=_ABOVE_ZERO, help="Seconds of recent traffic that drift is measured on.")
+@_setting("--access-log", is_flag=True, help="Log every request, not only those that fail.")
+@store_flag
+def serve(api_keys_file: Path | None, **flags: Any) -> None:
+    """Serve the store's live models over HTTP."""
+    settings = from_flags(Settings, flags | {"api_keys": _read_keys(api_keys_file)})
+    for name in _THREAD_VARIABLES:  # The workers already fill the cores. This must precede NumPy's import.
+        os.environ.setdefault(name, "1")
+    from marginserve.serving.server.launcher import launch
+
+    launch(settings)
+
+
+def _read_keys(path: Path | None) -> tuple[str, ...]:
+    """No flag takes a key itself: other users of the machine can read a command line."""
+    try:
+        lines = [line.strip() for line in path.read_text("utf-8-sig").splitlines()] if path else []
+    except (OSError, ValueError) as error:
+        raise OptionError(f"The API keys cannot be read from {path}: {error}.") from None
+    variable = os.environ.get("MARGINSERVE_API_KEYS", "")
+    keys = tuple(key.strip() for key in lines + variable.split(",") if key.strip() and not key.startswith("#"))
+    if (path or variable) and not keys:
+        raise OptionError("API keys were asked for, but there are none. The service would be open, so it stops.")
+    if not all(key.isascii() and key.isprintable() for key in keys):
+        raise OptionError("An API key has characters that an HTTP header cannot carry. Use printable ASCII.")
+    return keys

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 SEARCHABLE = ("kernel", "C", "gamma", "learning_rate")
 # These steer the command. Every other flag describes a model, and can be a key of a recipe.
-RUN_FLAGS = ("name", "store", "force", "if_empty", "scheduler", "as_json")
+RUN_FLAGS = ("name", "store", "recipes", "force", "if_empty", "scheduler", "as_json")
 _ONLY_FOR = {
     "svm": ("C", "gamma", "degree", "coef0", "memory_mb"),
     "perceptron": ("learning_rate", "epochs", "averaged"),
@@ -29,7 +29,9 @@ _ONLY_FOR = {
 @click.command()
 @click.argument("data", required=False)
 @click.option("--name", help="The model's name. By default the file's. Without DATA, the one recipe to train.")
-@click.option("--label", metavar="COLUMN", help="A name, or a position from 1. By default label, class, target or the last.")
+@click.option(
+    "--label", metavar="COLUMN", help="A name, or a position from 1. By default label, class, target or the last."
+)
 @click.option("--features", type=NAMES, help="Use these columns only, in this order.")
 @click.option("--ignore", type=NAMES, help="Leave these columns out.")
 @click.option("--categorical", type=NAMES, help="Treat these columns as categories, even if they hold numbers.")
@@ -38,8 +40,16 @@ _ONLY_FOR = {
 @click.option("--positive", metavar="CLASS", help="Which of two classes gets positive scores.")
 @click.option("--algorithm", type=click.Choice(ALGORITHMS), default=Options.algorithm)
 @click.option("--kernel", type=Several("|".join(KERNELS), click.Choice(KERNELS)), show_default=Options.kernel)
-@click.option("--C", "C", type=Several("C", click.FLOAT), show_default="1", help="The cost of a margin error; inf for a hard margin.")
-@click.option("--gamma", type=Several("G", click.FLOAT), show_default="1 / (columns x variance)", help="For rbf and poly.")
+@click.option(
+    "--C",
+    "C",
+    type=Several("C", click.FLOAT),
+    show_default="1",
+    help="The cost of a margin error; inf for a hard margin.",
+)
+@click.option(
+    "--gamma", type=Several("G", click.FLOAT), show_default="1 / (columns x variance)", help="For rbf and poly."
+)
 @click.option("--degree", default=Options.degree, help="For poly.")
 @click.option("--coef0", default=Options.coef0, help="For poly.")
 @click.option("--learning-rate", type=Several("RATE", click.FLOAT), show_default="1", help="For the perceptron.")
@@ -53,6 +63,13 @@ _ONLY_FOR = {
 @click.option("--seed", default=Options.seed)
 @click.option("--memory-mb", default=Options.memory_mb, help="The most that kernel values may take up.")
 @reading_flags
+@click.option(
+    "--recipes",
+    type=click.Path(path_type=Path),
+    envvar="MARGINSERVE_RECIPES",
+    show_envvar=True,
+    help="Recipes to use in place of the store's recipes.toml.",
+)
 @click.option("--force", is_flag=True, help="Train an unchanged recipe again, and go live despite the gate.")
 @click.option("--if-empty", is_flag=True, help="Do nothing if the store has a model.")
 @click.option("--scheduler", metavar="ADDRESS", help="Run the search on this Dask cluster.")
@@ -77,7 +94,7 @@ def train(context: click.Context, /, **flags: Any) -> None:
     elif given := [name for name in flags if name not in RUN_FLAGS and _was_given(context, name)]:
         raise OptionError(f"{_flag(given[0])} needs DATA. For a recipe, set it in recipes.toml.")
     else:
-        path, recipes = read_recipes(flags["store"], flags["name"])
+        path, recipes = read_recipes(flags["recipes"], flags["store"], flags["name"])
         results = []
         for name, table in recipes.items():
             try:

@@ -1,5 +1,6 @@
 """Kernel values between any rows and a fixed set of vectors, as matrix products in double precision."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,7 +22,7 @@ class Kernel:
 
     def wide_columns(self, reach: Floats) -> Mask:
         """The columns that stretch so far from their centre that x² - 2xz + z² would lose x - z."""
-        return (reach > np.sqrt(1e4 / self.gamma)) & (self.name == "rbf")
+        return reach > (math.sqrt(1e4 / self.gamma) if self.name == "rbf" else np.inf)
 
 
 class KernelBasis:

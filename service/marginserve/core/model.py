@@ -52,6 +52,7 @@ class Prediction:
     distance_to_margin: Floats
     pair: Ints  # The pair of classes that the score is from.
     unseen: dict[str, Ints]  # By feature: the rows whose category training never saw.
+    can_warn: bool
 
     @cached_property
     def warnings(self) -> dict[int, list[str]]:
@@ -67,6 +68,14 @@ class Prediction:
         """The public fields that apply to this model, in their public order."""
         names = ("label", "sign", "score", "distance_to_boundary", "distance_to_margin", "runner_up")
         return {name: values for name in names if (values := getattr(self, name)) is not None}
+
+    def table(self) -> dict[str, NDArray[Any]]:
+        """`columns`, and for a model with categories the warnings as one more, empty where a row has none."""
+        if not self.can_warn:
+            return self.columns()
+        texts = np.full(len(self.score), "", dtype=object)
+        texts[list(self.warnings)] = ["; ".join(messages) for messages in self.warnings.values()]
+        return self.columns() | {"warnings": texts}
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,13 +125,15 @@ class Model:
             distance_to_boundary=distance,
             distance_to_margin=np.abs(distance) - self.margin[pair],
             pair=pair,
-            unseen=self._find_unseen(rows),
+            unseen=self._find_unseen(rows) if self._has_categories else {},
+            can_warn=self._has_categories,
         )
 
-    def try_out(self) -> None:
-        """Score one row. This fails if the parts do not fit together, and prepares them if they do."""
+    @cached_property
+    def trial(self) -> Prediction:
+        """For a row of zeros. This fails if the parts do not fit together, and prepares them if they do."""
         shape = (1, self.schema.width)
-        self.predict(Encoded(np.zeros(shape) if isinstance(self.schema, NamedSchema) else sparse(shape)))
+        return self.predict(Encoded(np.zeros(shape) if isinstance(self.schema, NamedSchema) else sparse(shape)))
 
     def _decide(self, rows: Matrix, first_row: int) -> tuple[Ints, Ints, Ints, Floats]:
         try:
@@ -137,13 +148,16 @@ class Model:
 
     def _find_unseen(self, rows: Matrix) -> dict[str, Ints]:
         schema = self.schema
-        if not (isinstance(schema, NamedSchema) and schema.categorical and isinstance(rows, np.ndarray)):
-            return {}
+        assert isinstance(schema, NamedSchema) and isinstance(rows, np.ndarray)
         unseen = rows[:, schema.categorical] == UNSEEN
         return {
             schema.names[schema.categorical[at]]: np.flatnonzero(unseen[:, at])
             for at in np.flatnonzero(unseen.any(axis=0))
         }
+
+    @cached_property
+    def _has_categories(self) -> bool:
+        return isinstance(self.schema, NamedSchema) and bool(self.schema.categorical)
 
     @cached_property
     def _block_rows(self) -> int:

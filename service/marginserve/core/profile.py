@@ -93,6 +93,8 @@ def _deciles(values: Floats) -> Floats:
     cuts = np.unique(ordered[np.arange(1, bins) * len(ordered) // bins])
     if cuts[-1] == ordered[-1]:  # No row lies above the last cut, so give the largest value its own bin.
         below = ordered[ordered < cuts[-1]]
-        cuts = np.unique(np.append(cuts, below[-1] if below.size else cuts[-1] - 1e-6 * (abs(cuts[-1]) or 1)))[-(BINS - 2) :]
+        cuts = np.unique(np.append(cuts, below[-1] if below.size else cuts[-1] - 1e-6 * (abs(cuts[-1]) or 1)))[
+            -(BINS - 2) :
+        ]
     # A little above the value, so that one that comes back a rounding error larger keeps its bin.
     return np.pad(cuts + 1e-9 * (ordered[-1] - ordered[0]), (0, BINS - 2 - len(cuts)), constant_values=np.inf)

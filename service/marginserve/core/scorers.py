@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 import numpy as np
 
@@ -18,7 +18,7 @@ class LinearScorer:
     block_rows = 16_384
 
     def scores(self, rows: Matrix) -> Floats:
-        return dense(rows @ self.weights)
+        return dense(cast("Matrix", rows @ self.weights))
 
 
 @dataclass(frozen=True, eq=False)

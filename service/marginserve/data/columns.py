@@ -62,7 +62,9 @@ def columns_of(table: Table, batch: Batch, positions: Sequence[int], missing: Se
 
 
 def encode_rows(columns: Sequence[Column], features: Sequence[Feature]) -> Floats:
-    encoded = [column.encode(feature).alias(str(column.position)) for column, feature in zip(columns, features, strict=True)]
+    encoded = [
+        column.encode(feature).alias(str(column.position)) for column, feature in zip(columns, features, strict=True)
+    ]
     return pl.DataFrame(encoded).to_numpy(order="c", writable=True)
 
 

@@ -92,7 +92,7 @@ def _natural_positive(pair: list[Label]) -> int:
     if not isinstance(first, str) and not isinstance(second, str):
         return int(second > first)
     # Single letters count only as a pair: f against m is not false against true.
-    opposites = (second, first) in zip(_POSITIVE_WORDS, _NEGATIVE_WORDS, strict=True)
+    opposites = (second, first) in list(zip(_POSITIVE_WORDS, _NEGATIVE_WORDS, strict=True))
     return int(opposites or second in _POSITIVE_WORDS[:3] or first in _NEGATIVE_WORDS[:3])
 
 

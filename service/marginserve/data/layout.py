@@ -101,7 +101,5 @@ def _is_numeric_header(records: Sequence[Sequence[str]], columns: list[_Column])
         return True
     words = [at for at, others in enumerate(below) if not columns[at].is_numeric and 10 * len(others) <= len(records)]
     if words and all(is_new[at] and first[at] for at in words):
-        raise DataError(
-            f"Its first row ({listing(first, 6)}) could be names or data. Pass --header or --no-header."
-        )
+        raise DataError(f"Its first row ({listing(first, 6)}) could be names or data. Pass --header or --no-header.")
     return False

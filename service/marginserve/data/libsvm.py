@@ -35,8 +35,7 @@ class SparseBatch(NamedTuple):
         if rows.nnz < len(self.values):
             line = self.lines[np.diff(rows.indptr) < self.counts][0]
             raise DataError(f"Line {line} gives the same index twice.")
-        rows.resize((shape[0], width))
-        return rows
+        return rows if shape[1] == width else rows[:, :width]
 
 
 def looks_like_libsvm(lines: list[str]) -> bool:

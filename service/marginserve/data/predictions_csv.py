@@ -4,27 +4,23 @@ import io
 
 import polars as pl
 
-from marginserve.core.model import Model, Prediction
-from marginserve.core.schema import NamedSchema
+from marginserve.core.model import Prediction
 
 _FORMULA = r"^\s*[=+\-@]|^[\t\r]"
 
 
-def predictions_csv(model: Model, prediction: Prediction, ids: pl.Series | None, with_header: bool) -> bytes:
-    columns = prediction.columns()
-    labels = _defused(pl.Series(model.classes))
+def predictions_csv(prediction: Prediction, ids: pl.Series | None, with_header: bool) -> bytes:
+    columns = prediction.table()
     series = [
-        labels.gather(prediction.class_index).alias(name) if name == "label" else _defused(pl.Series(name, values))
+        _defused(
+            pl.Series(name, values.tolist(), pl.String).replace("", None)
+            if values.dtype.kind in "UO"
+            else pl.Series(name, values)
+        )
         for name, values in columns.items()
     ]
-    if isinstance(model.schema, NamedSchema) and model.schema.categorical:
-        texts = pl.repeat(None, len(prediction.score), dtype=pl.String, eager=True).alias("warnings")
-        if warnings := prediction.warnings:
-            rows = sorted(warnings)
-            texts = texts.scatter(rows, ["; ".join(warnings[row]) for row in rows])
-        series.append(_defused(texts))
     if ids is not None:
-        name = f"input_{ids.name}" if ids.name in (*columns, "warnings") else ids.name
+        name = f"input_{ids.name}" if ids.name in columns else ids.name
         series.insert(0, _defused(ids).alias(_defused(pl.Series([name]))[0]))
     output = io.BytesIO()
     pl.DataFrame(series).write_csv(output, include_header=with_header)

@@ -14,7 +14,9 @@ from marginserve.errors import DataError, shorten
 
 MAX_CATEGORIES = 1000  # Unless the user asks for the column.
 
-_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid)$|^(index|row|row[ _]?(number|num|id|names?)|#)$|unnamed: 0|__index_)|[a-z]I[dD]$")
+_ID_NAME = re.compile(
+    r"(?i:(^|[\W_])(id|uuid)$|^(index|row|row[ _]?(number|num|id|names?)|#)$|unnamed: 0|__index_)|[a-z]I[dD]$"
+)
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DATE = (
     r"(?i)^\s*(\d{4}[-/.]\d\d?[-/.]\d\d?|\d{4}-(0\d|1[0-2])\s*$|\d\d?[-/.]\d\d?[-/.]\d{2,4}\b|\d\d?:\d\d"
@@ -35,7 +37,11 @@ def describe(column: Column, is_wanted: bool, is_categorical: bool) -> Feature |
             return "a row number or id"
         return Feature(column.name, None, values.has_nulls())
     words = as_text(column.cells).filter(is_word).str.strip_chars()
-    present, distinct_words, distinct_numbers = len(words) + values.count(), words.n_unique(), values.drop_nulls().n_unique()
+    present, distinct_words, distinct_numbers = (
+        len(words) + values.count(),
+        words.n_unique(),
+        values.drop_nulls().n_unique(),
+    )
     if column.cells.dtype.is_nested():
         return "lists or objects"
     if words.head(1000).str.contains(_DATE).mean() > 0.9 and 2 * len(words) > present:  # type: ignore[operator]

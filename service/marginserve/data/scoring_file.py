@@ -101,7 +101,7 @@ class ScoringFile:
 def _sparse_batches(file: LibsvmFile, schema: SparseSchema) -> Iterator[Rows]:
     beyond = 0
     for batch in file.batches():
-        beyond += np.count_nonzero(batch.indices >= schema.width + schema.index_base)
+        beyond += int((batch.indices >= schema.width + schema.index_base).sum())
         yield Rows(batch.rows(schema.width, schema.index_base), batch.labels, batch.lines, "line")
     if beyond:
         file.notes.append(f"Ignored {beyond:,} values whose index is past the last in the training file.")

@@ -119,7 +119,8 @@ def _read_labels(
     """Codes and meanings for `Dataset.labelled`."""
     codes, spellings = distinct_spellings(cells, missing)
     if len(spellings) > 50 * MAX_CLASSES:
-        check_classes(parse_labels([text for text in spellings if text][:1000]), len(codes), len(spellings))
+        some = [label for label in parse_labels(spellings[:1000]) if label is not None]
+        check_classes(some, len(codes), len(spellings))
     meanings, counts = parse_labels(spellings), np.bincount(codes, minlength=len(spellings)).tolist()
     totals: dict[Label | None, int] = defaultdict(int)
     for meaning, count in zip(meanings, counts, strict=True):

@@ -38,7 +38,7 @@ class _NumberType:
     def resolve(self) -> np.dtype[Any]:
         if self.code not in _NUMBER_TYPES or self.byte_order not in ("<", ">"):
             raise StoreError("it holds an array of something other than numbers")
-        return np.dtype(self.byte_order + self.code)
+        return np.dtype(f"{self.byte_order}{self.code}")
 
 
 class _Array(NumpyArrayWrapper):  # type: ignore[misc]

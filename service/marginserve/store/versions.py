@@ -1,7 +1,7 @@
 """The store: a folder per model, a numbered folder per version, and one small file that says which is live.
 
-    NAME/state.json
-    NAME/1/model.joblib  manifest.json  report.html  training_rows.npy
+NAME/state.json
+NAME/1/model.joblib  manifest.json  report.html  training_rows.npy
 """
 
 import hashlib
@@ -109,7 +109,7 @@ class Store:
             if hashlib.sha256(content).hexdigest() != manifest["model_sha256"]:
                 raise StoreError("it is damaged or was altered: its checksum differs from the manifest's")
             model, profile = model_format.from_plain(data)
-            model.try_out()
+            model.trial  # noqa: B018
         except StoreError as error:
             raise StoreError(f"{name} version {version} cannot be loaded: {error}.") from None
         except Exception as error:  # A file can pass its checksum and still not hold together.

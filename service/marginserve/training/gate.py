@@ -40,7 +40,9 @@ def objections(
     for metric, weights in weightings.items():
         if verdicts[metric] < 0:
             ours, theirs = (np.average(hits, weights=weights) for hits in (new_hits, live_hits))
-            return [f"It is clearly worse: {metric} {ours:.1%} against the live {theirs:.1%}, on {len(fair):,} test rows."]
+            return [
+                f"It is clearly worse: {metric} {ours:.1%} against the live {theirs:.1%}, on {len(fair):,} test rows."
+            ]
     return _fell_from_record(new, live_test, 2 * len(fair) < len(new.test))
 
 

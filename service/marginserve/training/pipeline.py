@@ -133,7 +133,7 @@ def _with_test_file(recipe: Recipe, dataset: Dataset, source: Source) -> tuple[D
     schema = dataset.schema
     if isinstance(schema, NamedSchema) and isinstance(rows, np.ndarray):
         # A gap in the test file is filled from the training rows, like one in a held-out row.
-        gaps = zip(schema.features, np.isnan(rows).any(axis=0).tolist(), strict=True)
+        gaps = zip(schema.features, map(bool, np.isnan(rows).sum(axis=0)), strict=True)
         schema = replace(schema, features=tuple(replace(each, has_gaps=each.has_gaps or gap) for each, gap in gaps))
     labels = np.concatenate([labels for _, labels in batches])
     return replace(dataset, schema=schema), Dataset(schema, rows, labels, dataset.classes)

@@ -57,7 +57,9 @@ def as_json_data(value: Any) -> Any:
 
 def _sha256(path: Path) -> str:
     if not path.is_file():
-        raise DataError(f"{path}: {'It is a folder or a pipe. Name a file' if path.exists() else 'There is no such file'}.")
+        raise DataError(
+            f"{path}: {'It is a folder or a pipe. Name a file' if path.exists() else 'There is no such file'}."
+        )
     try:
         with path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()

@@ -28,4 +28,6 @@ def make_folds(dataset: Dataset, count: int, seed: int) -> list[tuple[Ints, Ints
     order = order[dataset.class_counts[dataset.labels[order]] > 1]
     fold_of = np.full(len(dataset), -1)
     fold_of[order] = np.arange(len(order)) % count  # Dealt like cards, class after class.
-    return [(np.flatnonzero(fold_of != fold), np.flatnonzero(fold_of == fold)) for fold in range(min(count, len(order)))]
+    return [
+        (np.flatnonzero(fold_of != fold), np.flatnonzero(fold_of == fold)) for fold in range(min(count, len(order)))
+    ]

@@ -18,7 +18,6 @@ from marginserve.training.task import Task
 from marginserve.training.workers import Workers
 
 
-
 class SvmFitter:
     """Fits any number of values of C on one task, sharing the preparation."""
 

@@ -16,7 +16,9 @@ def version_report(manifest: Mapping[str, Any]) -> str:
         shown = epochs if len(epochs) <= 10 else [*epochs[:5], *epochs[-5:]]
         rows = [[each["epoch"], percent(each["train_accuracy"]), percent(each["test_accuracy"])] for each in shown]
         lines += ["", *_table(["epoch", "train accuracy", "test accuracy"], rows)]
-    test = evaluation_report(manifest["test"], "Test accuracy") if manifest["test"] else "No rows were held out to test."
+    test = (
+        evaluation_report(manifest["test"], "Test accuracy") if manifest["test"] else "No rows were held out to test."
+    )
     return "\n".join([*lines, "", test])
 
 

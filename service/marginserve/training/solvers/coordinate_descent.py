@@ -9,7 +9,7 @@ The vector `plane` is w followed by b.
 import numpy as np
 
 from marginserve.core.matrix import Floats, Ints
-from marginserve.training.solvers.jit import clip, compiled, inner, larger, shuffle
+from marginserve.training.solvers.jit import RandomState, clip, compiled, inner, larger, shuffle
 from marginserve.training.solvers.problem import Certificate, Fields, Problem, Solution, Watcher, measure
 from marginserve.training.solvers.rows import Rows, add_row, dot, entries, inner_product, prefetch_row
 
@@ -57,7 +57,7 @@ def _round(
     plane: Floats,
     goal: float,
     reach: float,
-    random_state: Ints,
+    random_state: RandomState,
 ) -> tuple[int, Fields]:
     """Sweep until no row is further than `goal` from its optimum. Returns the visits and the certificate."""
     ids, signs, lower, upper = problem

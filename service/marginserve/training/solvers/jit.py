@@ -8,8 +8,10 @@ import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic, overload
+from numpy.typing import NDArray
 
 F = TypeVar("F", bound=Callable[..., Any])
+RandomState = NDArray[np.uint64]
 
 # Sums may be reordered, which lets them vectorise. Infinities keep their meaning: C may be one.
 _OPTIONS = {"fastmath": {"reassoc", "contract", "nsz"}, "error_model": "numpy", "no_cfunc_wrapper": True}
@@ -75,7 +77,7 @@ def clip(value: float, lower: float, upper: float) -> float:
 
 
 @inner
-def shuffle(order: Any, count: int, state: Any) -> None:
+def shuffle(order: Any, count: int, state: RandomState) -> None:
     """Shuffle order[:count] in place. `state` holds one uint64: a linear congruential generator."""
     bits = state[0]
     for last in range(count - 1, 0, -1):

@@ -196,7 +196,8 @@ def self_kernel(points: Points, row: int) -> float:
 def _two_to_the(exponent: Any) -> Any:
     """2^x for x <= 0, to the precision of its type. The C library's version does not vectorise."""
     single = exponent == numba.float32
-    real, whole, shift, one = (np.float32, np.int32, 23, 127) if single else (np.float64, np.int64, 52, 1023)
+    layout: Any = (np.float32, np.int32, 23, 127) if single else (np.float64, np.int64, 52, 1023)
+    real, whole, shift, one = layout
     series = np.polynomial.Chebyshev.interpolate(np.exp2, 6 if single else 11, domain=(-0.5, 0.5))
     terms = tuple(real(term) for term in series.convert(kind=np.polynomial.Polynomial).coef[::-1])
     floor = real(-60)  # Nothing beside 1, and it keeps products clear of the slow subnormal numbers.

@@ -40,9 +40,7 @@ class LinearSolver:
             solution,
             weights=solution.weights * stretch,
             multipliers=solution.multipliers * stretch,
-            certificate=certificate._replace(
-                bias=bias * stretch, norm_squared=certificate.norm_squared * stretch**2
-            ),
+            certificate=certificate._replace(bias=bias * stretch, norm_squared=certificate.norm_squared * stretch**2),
         )
 
     def _max_dual(self) -> float:

@@ -6,7 +6,7 @@ The vector `plane` is w followed by b.
 import numpy as np
 
 from marginserve.core.matrix import Floats, Ints
-from marginserve.training.solvers.jit import compiled, shuffle
+from marginserve.training.solvers.jit import RandomState, compiled, shuffle
 from marginserve.training.solvers.rows import Rows, add_row, dot, inner_product, prefetch_row
 
 
@@ -47,7 +47,7 @@ class Perceptron:
 
 @compiled
 def _epoch(
-    rows: Rows, order: Ints, rates: tuple[float, float], plane: Floats, lag: Floats, visits: int, state: Ints
+    rows: Rows, order: Ints, rates: tuple[float, float], plane: Floats, lag: Floats, visits: int, state: RandomState
 ) -> int:
     shuffle(order, len(order), state)
     mistakes = 0

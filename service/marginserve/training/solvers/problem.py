@@ -32,6 +32,9 @@ class Problem(NamedTuple):
     lower: Floats
     upper: Floats
 
+    def part(self, places: Ints) -> "Problem":
+        return Problem(self.ids[places], self.signs[places], self.lower[places], self.upper[places])
+
     @property
     def is_hard(self) -> bool:
         return bool(np.isinf(self.upper[0] - self.lower[0]))

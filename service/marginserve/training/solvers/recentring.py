@@ -1,5 +1,7 @@
 """Move the origin into the data. The SVM's bias absorbs the move, and large offsets stop costing digits."""
 
+from typing import Any
+
 import numpy as np
 
 from marginserve.core.matrix import Floats, Ints, Matrix, Sparse, sparse
@@ -53,7 +55,7 @@ def _full_columns(rows: Rows, count: int, candidates: Ints) -> Ints:
 
 
 @compiled
-def _differences(rows: Rows, count: int, origin: Floats) -> tuple[Floats, Ints, Ints]:
+def _differences(rows: Rows, count: int, origin: Floats) -> tuple[Floats, Any, Any]:
     total = 0
     for row in range(count):
         columns, values = entries(rows, row)

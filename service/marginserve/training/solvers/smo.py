@@ -8,6 +8,7 @@ the working set. They are float32 for as long as its rounding stays well under t
 """
 
 import math
+import os
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from typing import Any, TypeAlias
@@ -15,7 +16,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from marginserve.core.kernels import Kernel
-from marginserve.core.matrix import Floats, Ints, Matrix, sparse
+from marginserve.core.matrix import Floats, Ints, Matrix
 from marginserve.errors import FitError
 from marginserve.training.solvers.kernel_rows import Points, make_points, subtract_scores
 from marginserve.training.solvers.linear import LinearSolver
@@ -24,9 +25,9 @@ from marginserve.training.solvers.newton import MAX_CHOLESKY_WIDTH
 from marginserve.training.solvers.problem import KKT_TOLERANCE, Certificate, Problem, Solution, Watcher, measure
 from marginserve.training.solvers.recentring import recentred_sparse, typical_row
 from marginserve.training.solvers.smo_steps import optimise
-import os
-WORKING_SET = int(os.environ.get("Q",1024))
-WHOLE_SET = int(os.environ.get("QQ",4096))  # This many active rows or fewer are one working set.
+
+WORKING_SET = int(os.environ.get("Q", 1024))
+WHOLE_SET = int(os.environ.get("QQ", 4096))  # This many active rows or fewer are one working set.
 MAX_ROUNDING = KKT_TOLERANCE / 5
 
 # Runs the jobs, perhaps at the same time.
@@ -47,7 +48,7 @@ class KernelSolver:
                 self.diagonal = np.ones(vectors.shape[0])
                 self._rounding = 1 - self.single.bases
             else:
-                norms = sparse(self._vectors.power(2)).sum(axis=1)
+                norms: Floats = self._vectors.power(2).sum(axis=1)
                 self.diagonal = (kernel.gamma * norms + kernel.coef0) ** kernel.degree
                 self._rounding = kernel.degree * np.sqrt(self.diagonal * self.diagonal.max())
         if not np.isfinite(self.diagonal.max() * self.diagonal.max() if kernel.name == "poly" else 0):
@@ -88,7 +89,9 @@ class _Fit:
         assert start.residuals is not None
         self._multipliers, self._residuals = start.multipliers.copy(), start.residuals.copy()
         if os.environ.get("SC"):
-            r=(self._problem.upper.max()/self._multipliers.max()); self._multipliers=np.clip(self._multipliers*r*(1+1e-15),self._problem.lower,self._problem.upper); self._residuals=self._problem.signs-r*(self._problem.signs-self._residuals)
+            r = self._problem.upper.max() / self._multipliers.max()
+            self._multipliers = np.clip(self._multipliers * r * (1 + 1e-15), self._problem.lower, self._problem.upper)
+            self._residuals = self._problem.signs - r * (self._problem.signs - self._residuals)
         if self._is_single and self._solver.single_error(self._problem.ids, start.multipliers) > MAX_ROUNDING:
             self._is_single, self._points = False, self._solver.double
         return self._certify()
@@ -126,7 +129,7 @@ class _Fit:
         is_held = np.where(offsets > 0, multipliers == problem.upper, multipliers == problem.lower)
         is_held &= np.abs(offsets) > reach
         active, held = np.flatnonzero(~is_held), np.flatnonzero(is_held)
-        part = Problem(*(array[active] for array in problem))
+        part = problem.part(active)
         part_multipliers, part_residuals = multipliers[active], residuals[active]
         if len(active) <= self._whole_set:
             goal = max(0.9 * KKT_TOLERANCE, reach / 1000)
@@ -136,7 +139,8 @@ class _Fit:
         held_residuals = residuals[held]
         self._subtract(part.ids, part_multipliers - multipliers[active], problem.ids[held], held_residuals)
         multipliers[active], residuals[active], residuals[held] = part_multipliers, part_residuals, held_residuals
-        if os.environ.get("DBG"): print(len(active), reach, self._steps, np.count_nonzero(multipliers), self._is_single)
+        if os.environ.get("DBG"):
+            print(len(active), reach, self._steps, np.count_nonzero(multipliers), self._is_single)
 
     def _decompose(self, part: Problem, multipliers: Floats, residuals: Floats, goal: float) -> None:
         size = min(WORKING_SET, self._whole_set)
@@ -154,7 +158,7 @@ class _Fit:
             half = (size - len(kept)) // 2
             picks = np.union1d(np.argpartition(rising, -half)[-half:], np.argpartition(falling, -half)[-half:])
             chosen = np.concatenate([kept, np.setdiff1d(picks, kept, assume_unique=True)])
-            working = Problem(*(array[chosen] for array in part))
+            working = part.part(chosen)
             updated, inner_goal = multipliers[chosen], max(violation / 10, goal / 2)
             self._steps += 1 + optimise(self._points, working, updated, residuals[chosen], inner_goal, 10 * size)
             self._subtract(working.ids, updated - multipliers[chosen], part.ids, residuals)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from marginserve.core.matrix import Floats, Ints
+from marginserve.core.matrix import Floats
 from marginserve.training.solvers.jit import compiled, inlined, inner, larger
 from marginserve.training.solvers.kernel_rows import (
     Points,

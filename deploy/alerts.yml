@@ -1,0 +1,49 @@
+groups:
+  - name: marginserve
+    rules:
+      - alert: MarginserveDown
+        expr: up{job="marginserve"} == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations: {summary: "{{ $labels.instance }} cannot be scraped."}
+      - alert: MarginserveNoModel
+        expr: marginserve_models_loaded == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations: {summary: "{{ $labels.instance }} has no model to serve."}
+      - alert: MarginserveServerErrors
+        expr: >-
+          sum(rate(marginserve_requests_total{route=~".*(predict|infer)", status=~"5.."}[5m]))
+          / sum(rate(marginserve_requests_total{route=~".*(predict|infer)"}[5m])) > 0.01
+        for: 2m
+        labels: {severity: critical}
+        annotations: {summary: "Over 1% of prediction requests fail in the service."}
+      - alert: MarginserveClientErrors
+        expr: >-
+          sum(rate(marginserve_requests_total{route=~".*(predict|infer)", status=~"4.."}[5m]))
+          / sum(rate(marginserve_requests_total{route=~".*(predict|infer)"}[5m])) > 0.1
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "Over 10% of prediction requests are refused."}
+      - alert: MarginserveSlow
+        expr: >-
+          histogram_quantile(0.99, sum by (le)
+          (rate(marginserve_request_duration_seconds_bucket{route=~".*(predict|infer)"}[5m]))) > 0.25
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "Over 1% of prediction requests take more than 250 ms."}
+      - alert: MarginserveLoadFailed
+        expr: max by (model) (marginserve_model_load_error) == 1
+        for: 1m
+        labels: {severity: warning}
+        annotations: {summary: "A version of {{ $labels.model }} fails to load."}
+      - alert: MarginserveFeatureDrift
+        expr: max by (model, feature) (marginserve_feature_drift) > 0.25
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.feature }} has drifted from what {{ $labels.model }} was trained on."}
+      - alert: MarginserveScoreDrift
+        expr: max by (model) (marginserve_score_drift) > 0.25
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "The scores of {{ $labels.model }} have drifted from those of its test rows."}

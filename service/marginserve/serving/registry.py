@@ -1,0 +1,142 @@
+"""The models that one worker has loaded, kept in step with the store."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+from marginserve.errors import ModelNotFoundError, StoreError, listing, shorten
+from marginserve.serving.refusals import Refusal, invalid
+from marginserve.serving.row_fields import RowsField, rows_field
+from marginserve.store.versions import MANIFEST_FILE, State, Store, Stored
+
+MAX_PINNED = 4  # Versions held besides the live and shadow ones. The least recently used goes first.
+RETRY_SECONDS = 1.0
+
+log = logging.getLogger("marginserve")
+
+
+@dataclass(frozen=True, eq=False)
+class Served(Stored):
+    stamp: int  # Tells a version from one that took its number after the store was emptied.
+
+    @cached_property
+    def rows(self) -> RowsField:
+        return rows_field(self.model.schema)
+
+
+@dataclass(frozen=True)
+class Slot:
+    live: Served | None = None
+    shadow: Served | None = None
+    shadow_share: float = 0.0
+    error: str | None = None  # Why the store's live or shadow version is not the one here.
+
+
+class Registry:
+    def __init__(self, store: Store, default: str | None, on_failure: Callable[[str], None]) -> None:
+        self.store, self._default, self._on_failure = store, default, on_failure
+        self.slots: dict[str, Slot] = {}  # Replaced whole, never changed, so readers need no lock.
+        self._pinned: dict[tuple[str, int], Served] = {}
+        self._failures: dict[tuple[str, int], tuple[float, StoreError]] = {}
+        self._lock = threading.Lock()
+
+    def refresh(self) -> None:
+        self.slots = {name: self._refreshed(name, self.slots.get(name, Slot())) for name in self.store.names()}
+        with self._lock:
+            self._pinned = {key: served for key, served in self._pinned.items() if self._stamp(*key) == served.stamp}
+
+    def require_ready(self) -> None:
+        if not any(slot.live for slot in self.slots.values()):
+            # This reaches callers without a key, so it names no model.
+            reason = "none can be loaded, and /models says why" if self.slots else "the store is empty"
+            raise _unavailable(f"There is no model to serve ({reason}): run `marginserve train` or `make train`.")
+
+    def find(self, name: str | None, version: int | None = None) -> Served:
+        slots = self.slots
+        if name is None:
+            name = self._default or (next(iter(slots)) if len(slots) == 1 else None)
+        slot = slots.get(name or "")
+        if slot is None or name is None:
+            self.require_ready()
+            if name is None:
+                raise invalid(("model", f"is needed to choose between {listing(list(slots))}"))
+            raise _not_found(f"There is no model {shorten(name)}: the models are {listing(list(slots))}.")
+        if slot.live and version in (None, slot.live.version):
+            return slot.live
+        if version is None:
+            raise _unavailable(slot.error or f"{name} has no live version: run `marginserve models activate`.")
+        return slot.shadow if slot.shadow and slot.shadow.version == version else self._find_pinned(name, version)
+
+    def _find_pinned(self, name: str, version: int) -> Served:
+        try:
+            served = self._pinned.get((name, version)) or self._load(name, version)
+        except ModelNotFoundError as error:
+            raise _not_found(str(error)) from None
+        except StoreError as error:
+            raise _unavailable(str(error)) from None
+        with self._lock:
+            others = [item for item in self._pinned.items() if item[0] != (name, version)]
+            self._pinned = dict([*others, ((name, version), served)][-MAX_PINNED:])
+        return served
+
+    def _refreshed(self, name: str, old: Slot) -> Slot:
+        errors: list[str] = []
+
+        def version(number: int | None) -> Served | None:
+            if number is None:
+                return None
+            for served in (old.live, old.shadow):
+                if served and served.version == number and self._stamp(name, number) in (served.stamp, None):
+                    return served
+            try:
+                return self._load(name, number)
+            except StoreError as error:
+                errors.append(str(error))
+                return None
+
+        try:
+            state = self.store.state(name)
+        except StoreError as error:
+            errors.append(str(error))
+            state = State()
+        # A worker that starts while the live version is broken serves what the others still do.
+        live = version(state.live) or old.live or next(filter(None, map(version, state.history[:-4:-1])), None)
+        slot = Slot(live, version(state.shadow), state.shadow_share, errors[0] if errors else None)
+        if slot.error and slot.error != old.error:
+            log.error(slot.error, extra={"fields": {"event": "load_failed", "model": name}})
+        if live and live is not old.live:
+            log.info("Serving %s version %d", name, live.version, extra={"fields": {"event": "model_loaded"}})
+        return slot
+
+    def _load(self, name: str, version: int) -> Served:
+        """A version that failed is tried again, but not on every request."""
+        when, error = self._failures.get((name, version), (0.0, None))
+        if error and time.monotonic() < when + RETRY_SECONDS:
+            raise StoreError(str(error))
+        stamp = self._stamp(name, version)
+        try:
+            stored = self.store.load(name, version)
+        except ModelNotFoundError:
+            raise
+        except StoreError as failure:
+            self._failures[name, version] = time.monotonic(), StoreError(str(failure))
+            self._on_failure(name)
+            raise
+        return Served(**vars(stored), stamp=stamp or 0)
+
+    def _stamp(self, name: str, version: int) -> int | None:
+        try:
+            return (self.store.root / name / str(version) / MANIFEST_FILE).stat().st_mtime_ns
+        except OSError:
+            return None
+
+
+def _not_found(sentence: str) -> Refusal:
+    return Refusal(404, sentence, code="model_not_found")
+
+
+def _unavailable(sentence: str) -> Refusal:
+    return Refusal(503, sentence, code="no_model")

@@ -1,0 +1,52 @@
+"""What a browser asks for: the page at `/`, and the OpenAPI document with its viewer."""
+
+from importlib.util import find_spec
+from pathlib import Path
+
+from flask import Flask, Response, request, send_from_directory
+
+from marginserve.serving.replies import json_reply
+from marginserve.serving.routes.contract import contract
+from marginserve.serving.service import Service
+
+STATIC = Path(__file__).parent.parent / "static"
+_POLICY = "default-src 'self'; img-src 'self' data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+
+
+def add_routes(app: Flask, service: Service) -> None:
+    @app.get("/")
+    @contract("Health", is_open=True)
+    def home() -> Response:
+        """The page, to a browser. To anything else, KServe's liveness reply."""
+        wanted = request.accept_mimetypes.best_match(["application/json", "text/html"])
+        response = _file(STATIC, "index.html") if wanted == "text/html" else json_reply({"status": "alive"})
+        response.vary.add("Accept")
+        return response
+
+    @app.get("/openapi.json")
+    @contract("application/json", is_open=True)
+    def openapi() -> Response:
+        """This document."""
+        from marginserve.serving.openapi import build_document  # Few workers ever need it.
+
+        return json_reply(build_document(app, service))
+
+    @app.get("/docs")
+    @contract("", is_open=True)
+    def docs() -> Response:
+        return _file(STATIC, "docs.html")
+
+    @app.get("/static/<file>")
+    @contract("", is_open=True)
+    def static_file(file: str) -> Response:
+        if not file.startswith("swagger-ui"):
+            return _file(STATIC, file)
+        package = find_spec("flask_swagger_ui")
+        assert package and package.origin
+        return _file(Path(package.origin).parent / "dist", file)
+
+
+def _file(folder: Path, name: str) -> Response:
+    response = send_from_directory(folder, name)
+    response.headers.update({"Content-Security-Policy": _POLICY, "X-Content-Type-Options": "nosniff"})
+    return response

@@ -1,0 +1,1 @@
+"""gunicorn, its worker, and what stands between a socket and the Flask app."""

@@ -1,0 +1,93 @@
+"""Start gunicorn."""
+
+import gc
+import math
+import os
+import shlex
+import shutil
+import tempfile
+from contextlib import suppress
+from itertools import count
+from typing import Any
+
+import joblib
+import orjson
+from gunicorn.app.base import BaseApplication
+from gunicorn.util import parse_address
+from prometheus_client import values
+
+from marginserve.errors import OptionError, StoreError
+from marginserve.serving.app import create_app
+from marginserve.serving.catalogue import example_request
+from marginserve.serving.logs import LOGGING
+from marginserve.serving.server.bridge import Bridge
+from marginserve.serving.server.worker import Worker
+from marginserve.serving.settings import Settings
+from marginserve.store.versions import Store
+
+
+def launch(settings: Settings) -> None:
+    try:
+        parse_address(settings.bind)
+    except RuntimeError as error:
+        raise OptionError(f"--bind takes HOST:PORT or unix:PATH: {error}") from None
+    # A new folder each time: the workers' counters add up in it, and must start from zero.
+    folder = os.environ["PROMETHEUS_MULTIPROC_DIR"] = tempfile.mkdtemp(prefix="marginserve-")
+    master = os.getpid()
+    try:
+        _Application(settings).run()
+    finally:
+        if os.getpid() == master:  # Workers leave through here too.
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+class _Application(BaseApplication):  # type: ignore[misc]
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        super().__init__()
+
+    def load_config(self) -> None:
+        config = {
+            "bind": self._settings.bind,
+            "workers": self._settings.workers or joblib.cpu_count(),  # It heeds affinity and cgroup quotas.
+            "worker_class": Worker,
+            "keepalive": math.ceil(self._settings.client_timeout),
+            "logconfig_dict": LOGGING,
+            "control_socket_disable": True,
+            "proc_name": "marginserve",
+            "pre_fork": _give_seat,
+            "post_fork": _use_seat,
+            "when_ready": self._greet,
+        }
+        for name, value in config.items():
+            self.cfg.set(name, value)
+
+    def load(self) -> Bridge:
+        bridge = Bridge(create_app(self._settings), self._settings.max_body_bytes)
+        # A batch makes thousands of short-lived lists, and the collector would keep stopping to look at them.
+        gc.freeze()
+        gc.set_threshold(20_000)
+        return bridge
+
+    def _greet(self, server: Any) -> None:
+        url, store = str(server.LISTENERS[0]).replace("0.0.0.0", "127.0.0.1"), Store(self._settings.store)
+        advice = "There is no model yet. `marginserve train` makes some, and they go live without a restart."
+        for name in store.names()[-1:]:
+            with suppress(StoreError):
+                body = orjson.dumps(example_request(store.load(name))).decode()
+                key = ' -H "X-API-Key: $KEY"' if self._settings.api_keys else ""
+                is_printable = len(body) < 2000 and body.isprintable()
+                call = f"/predict -d {shlex.quote(body)}" if is_printable else f"/models/{name}"
+                where = f"--unix-socket {shlex.quote(url[5:])} localhost" if url.startswith("unix:") else url
+                advice = f"Try it:\n\n  curl{key} {where}{call}"
+        print(f"\nmarginserve is at {url}. {advice}\n", flush=True)
+
+
+def _give_seat(server: Any, worker: Any) -> None:
+    taken = {other.seat for other in server.WORKERS.values()}
+    worker.seat = next(seat for seat in count() if seat not in taken)
+
+
+def _use_seat(_server: Any, worker: Any) -> None:
+    """Metric files go by seat and not by process, so a replacement takes over a dead worker's counters."""
+    values.ValueClass = values.MultiProcessValue(lambda: worker.seat)  # type: ignore[no-untyped-call]
