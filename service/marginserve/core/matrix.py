@@ -1,5 +1,6 @@
 """Dense and sparse rows under one name. SciPy is slow to import, so only sparse rows load it."""
 
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -53,4 +54,4 @@ def entry_rows(rows: Sparse) -> Ints:
 
 def all_finite(values: Floats) -> bool:
     # One pass and no temporary array; the second test settles sums that overflow.
-    return bool(np.isfinite(np.vdot(values, values)) or np.isfinite(values).all())
+    return math.isfinite(np.vdot(values, values)) or bool(np.isfinite(values).all())

@@ -1,6 +1,7 @@
 """A trained classifier, and the one prediction path that every interface uses."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
@@ -8,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from marginserve.core.binding import bind
-from marginserve.core.matrix import Floats, Ints, Matrix, all_finite, sparse
+from marginserve.core.matrix import Floats, Ints, Matrix, all_finite, dense, sparse
 from marginserve.core.preprocessing import Preprocessor
 from marginserve.core.schema import UNSEEN, Encoded, NamedSchema, Schema
-from marginserve.core.scorers import KernelScorer, Scorer
+from marginserve.core.scorers import KernelScorer, LinearScorer, Scorer
 from marginserve.core.voting import Ballot
 from marginserve.errors import RowError
 
@@ -103,6 +104,10 @@ class Model:
     def kernel_name(self) -> str:
         return self.scorer.kernel.name if isinstance(self.scorer, KernelScorer) else "linear"
 
+    def __getstate__(self) -> dict[str, Any]:
+        """For pickle and copy: the fields, without what is cached."""
+        return {each.name: getattr(self, each.name) for each in fields(self)}
+
     def predict(self, X: Any) -> Prediction:
         """Score a dataframe (by column name), or an array or sparse matrix (by position)."""
         rows = X.rows if isinstance(X, Encoded) else bind(self.schema, X)
@@ -137,7 +142,7 @@ class Model:
 
     def _decide(self, rows: Matrix, first_row: int) -> tuple[Ints, Ints, Ints, Floats]:
         try:
-            scores = self.scorer.scores(self.preprocessor.transform(rows)) + self.bias
+            scores = self._scores(self.preprocessor.fill_gaps(rows)) + self.bias
         except RowError as error:
             raise RowError(first_row + error.row, error.reason) from None
         if len(self.classes) > 2:
@@ -149,11 +154,21 @@ class Model:
     def _find_unseen(self, rows: Matrix) -> dict[str, Ints]:
         schema = self.schema
         assert isinstance(schema, NamedSchema) and isinstance(rows, np.ndarray)
-        unseen = rows[:, schema.categorical] == UNSEEN
+        unseen = rows.take(self.preprocessor.categorical, axis=1) == UNSEEN
+        if not np.count_nonzero(unseen):
+            return {}
         return {
             schema.names[schema.categorical[at]]: np.flatnonzero(unseen[:, at])
             for at in np.flatnonzero(unseen.any(axis=0))
         }
+
+    @cached_property
+    def _scores(self) -> Callable[[Matrix], Floats]:
+        """From finite encoded rows to scores without the bias."""
+        scorer, preprocessor = self.scorer, self.preprocessor
+        if isinstance(scorer, LinearScorer) and isinstance(self.schema, NamedSchema):
+            return preprocessor.fold_into(dense(scorer.weights))
+        return lambda rows: scorer.scores(preprocessor.vectorise(rows))
 
     @cached_property
     def _has_categories(self) -> bool:

@@ -1,7 +1,9 @@
 """From encoded rows to the vectors that the solvers see: fill gaps, scale numbers, spread categories."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -52,6 +54,32 @@ class Preprocessor:
             gap = "has no value, and training had no gaps there to learn a substitute from"
             raise RowError(row, f"{shorten(name)} {gap if np.isnan(rows[row, column]) else 'is infinite'}.")
         return rows
+
+    def fold_into(self, weights: Floats) -> Callable[[Matrix], Floats]:
+        """`vectorise(rows) @ weights` for named features, with no division and no one-hot columns."""
+        numeric, first_columns, _ = self._layout
+        offsets, categorical = self.offsets, self.categorical
+        folded = np.zeros((len(numeric), weights.shape[1]))
+        folded[numeric] = weights[: numeric.sum()]
+        if self.scales is not None:
+            folded /= self.scales[:, None]
+        # A line of zeros before each feature's categories is where the unseen code, -1, lands.
+        table = np.insert(weights, first_columns, 0, axis=0)
+        starts = first_columns + np.arange(1, len(first_columns) + 1)
+
+        def scores(rows: Any) -> Floats:
+            # Offsets are not folded: the difference of two large products would lose a timestamp's digits.
+            result: Floats = (rows if offsets is None else rows - offsets) @ folded
+            if len(categorical):
+                places = rows.take(categorical, axis=1).astype(np.int64) + starts
+                result += np.add.reduce(table.take(places, axis=0), axis=1)
+            return result
+
+        return scores
+
+    @cached_property
+    def categorical(self) -> Ints:
+        return np.flatnonzero(~self._layout[0])
 
     @cached_property
     def column_features(self) -> Ints:

@@ -8,11 +8,13 @@ import re
 from time import perf_counter
 from typing import Any
 
-from flask import Flask, Request, Response, request
+from flask import Flask, Request, request
+from flask.sessions import NullSession, SessionInterface
 from werkzeug.exceptions import HTTPException, MethodNotAllowed
+from werkzeug.routing import MapAdapter
 
 from marginserve.serving.refusals import Refusal
-from marginserve.serving.replies import json_reply
+from marginserve.serving.replies import Reply, json_reply
 from marginserve.serving.routes import kserve_v1, open_inference, pages, predict, status
 from marginserve.serving.service import Service
 from marginserve.serving.settings import Settings
@@ -30,14 +32,32 @@ def create_app(settings: Settings | None = None) -> "App":
     return app
 
 
+class _NoSessions(SessionInterface):
+    _session = NullSession()
+
+    def open_session(self, app: Flask, request: Request) -> NullSession:
+        return self._session
+
+
 class App(Flask):
+    session_interface = _NoSessions()
+
     def __init__(self, service: Service) -> None:
         super().__init__("marginserve.serving", static_folder=None)
         self.service = service
+        self.config["PROVIDE_AUTOMATIC_OPTIONS"] = False
         self.url_map.merge_slashes = False  # It would answer with a redirect in HTML.
         self._key_digests = [_digest(key) for key in service.settings.api_keys]
 
-    def full_dispatch_request(self) -> Response:
+    def create_url_adapter(self, request: Request | None) -> MapAdapter | None:
+        """Routes do not depend on the host, so it need not be parsed."""
+        return request and MapAdapter(self.url_map, "", "/", "", "http", request.path, request.method)
+
+    def ensure_sync(self, func: Any) -> Any:
+        """No view is a coroutine."""
+        return func
+
+    def full_dispatch_request(self) -> Any:
         """Flask's own runs signals and hooks that nothing here uses, at a cost that a one-row request feels."""
         started, current = perf_counter(), request._get_current_object()  # type: ignore[attr-defined]
         request_id = current.environ.get("HTTP_X_REQUEST_ID")
@@ -49,14 +69,14 @@ class App(Flask):
             response: Any = self.dispatch_request()
         except Exception as error:
             response = _render_error(error, request_id)
-        response.headers.add("X-Request-ID", request_id)
-        route, code = current.url_rule.rule if current.url_rule else "unmatched", response.status_code
+        response.headers.append(("X-Request-ID", request_id))
+        route, code = current.url_rule.rule if current.url_rule else "unmatched", response.status
         seconds = perf_counter() - started
         self.service.metrics.count_request(route, code, seconds)
         if code >= 400 or self.service.settings.access_log:
             fields = {"request_id": request_id, "route": route, "status": code, "ms": round(1000 * seconds, 3)}
             log.log(logging.INFO if code < 500 else logging.WARNING, "request", extra={"fields": fields})
-        return response  # type: ignore[no-any-return]
+        return response
 
     def _authorise(self, current: Request) -> None:
         if getattr(self.view_functions.get(current.endpoint or ""), "is_open", False):
@@ -72,7 +92,7 @@ def _digest(key: str) -> bytes:
     return hashlib.sha256(key.encode()).digest()
 
 
-def _render_error(error: Exception, request_id: str) -> Response:
+def _render_error(error: Exception, request_id: str) -> Reply:
     if isinstance(error, Refusal):
         refusal = error
     elif isinstance(error, HTTPException) and error.code:
@@ -82,7 +102,7 @@ def _render_error(error: Exception, request_id: str) -> Response:
         refusal = Refusal(500, f"The service failed: its log has the details under request {request_id}.")
     response = json_reply(refusal.body, refusal.status)
     if isinstance(error, MethodNotAllowed):
-        response.allow.update(error.valid_methods or ())
+        response.headers.append(("Allow", ", ".join(sorted(error.valid_methods or ()))))
     if refusal.status == 401:
-        response.headers["WWW-Authenticate"] = "Bearer"
+        response.headers.append(("WWW-Authenticate", "Bearer"))
     return response

@@ -61,6 +61,9 @@ class NamedRows(RowsField):
         self._allowed = {*schema.names, *schema.ignored}
         self._by_name = itemgetter(*schema.names) if schema.width > 1 else lambda row: (row[schema.names[0]],)
         self._coders = {at: _Coder(schema.features[at]) for at in schema.categorical}
+        self._gapped_numbers = [
+            at for at, each in enumerate(schema.features) if each.has_gaps and at not in self._coders
+        ]
         self._gapless = np.array([not feature.has_gaps for feature in schema.features])
 
     def _encode(self, rows: Any) -> Floats:
@@ -87,12 +90,12 @@ class NamedRows(RowsField):
         cells = list(chain.from_iterable(rows))
         for at, coder in self._coders.items():
             cells[at::width] = map(coder.__getitem__, cells[at::width])
+        for at in self._gapped_numbers:
+            cells[at::width] = [GAP if cell is None else cell for cell in cells[at::width]]
         kinds = set(map(type, cells))
-        if kinds <= _NUMBERS:  # Packing is twice as quick as np.array.
-            return np.frombuffer(pack(f"{len(cells)}d", *cells)).reshape(-1, width)
-        if kinds - _NUMBERS != {type(None)}:
+        if not kinds <= _NUMBERS:
             raise TypeError
-        return np.array(cells, dtype=np.float64).reshape(-1, width)
+        return np.frombuffer(pack(f"{len(cells)}d", *cells)).reshape(-1, width)  # Twice as quick as np.array.
 
     def _faults(self, row: Any, path: str) -> Iterator[Fault]:
         names = self._schema.names

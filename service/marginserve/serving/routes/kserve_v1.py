@@ -3,12 +3,12 @@
 from typing import Any
 
 import numpy as np
-from flask import Flask, Response, request
+from flask import Flask, request
 
 from marginserve.core.schema import Schema
 from marginserve.serving.body import check_row_count, parse_json, read_body
 from marginserve.serving.refusals import invalid
-from marginserve.serving.replies import json_reply, prediction_objects
+from marginserve.serving.replies import Reply, json_reply, prediction_objects
 from marginserve.serving.routes.contract import VERSION, contract
 from marginserve.serving.schemas import V1Request, one_of
 from marginserve.serving.service import Service
@@ -21,14 +21,14 @@ def add_routes(app: Flask, service: Service) -> None:
 
     @app.get("/v1/models")
     @contract("V1Models")
-    def v1_models() -> Response:
+    def v1_models() -> Reply:
         """The names of the live models."""
         return json_reply({"models": [name for name, slot in registry.slots.items() if slot.live]})
 
     @app.get("/v1/models/<name>")
     @app.get(f"/v1/models/<name>/versions/{VERSION}")
     @contract("V1Status")
-    def v1_status(name: str, version: int | None = None) -> Response:
+    def v1_status(name: str, version: int | None = None) -> Reply:
         """Whether a model is ready."""
         served = registry.find(name, version)
         state = {
@@ -41,7 +41,7 @@ def add_routes(app: Flask, service: Service) -> None:
     @app.post("/v1/models/<name>:predict")
     @app.post(f"/v1/models/<name>/versions/{VERSION}:predict")
     @contract("V1Reply", V1Request)
-    def v1_predict(name: str, version: int | None = None) -> Response:
+    def v1_predict(name: str, version: int | None = None) -> Reply:
         """Score rows. `instances` gets `predictions`, and `inputs` gets `outputs`, by column."""
         served = registry.find(name, version)
         body = schema.check(parse_json(read_body(request.environ, settings.max_body_bytes), settings))

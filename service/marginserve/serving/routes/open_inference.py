@@ -1,18 +1,19 @@
 """The Open Inference Protocol (KServe V2) over REST, with the binary tensor extension."""
 
 import math
+from functools import lru_cache
 from importlib.metadata import version as package_version
 from typing import Any
 
 import numpy as np
-from flask import Flask, Response, request
+from flask import Flask, request
 
 from marginserve.core.model import Model, Prediction
 from marginserve.core.schema import NamedSchema
-from marginserve.serving.body import check_row_count, parse_json, read_body
+from marginserve.serving.body import LARGE_BYTES, check_row_count, parse_json, read_body
 from marginserve.serving.refusals import Refusal, invalid
 from marginserve.serving.registry import Served
-from marginserve.serving.replies import json_reply
+from marginserve.serving.replies import Reply, json_reply
 from marginserve.serving.routes.contract import VERSION, contract
 from marginserve.serving.row_fields import Locate
 from marginserve.serving.schemas import InferRequest
@@ -27,22 +28,28 @@ _INPUT_TYPES = {"number": "FP64", "category": "BYTES", "boolean": "BOOL"}
 def add_routes(app: Flask, service: Service) -> None:
     schema, settings, registry = InferRequest(), service.settings, service.registry
 
+    def check(head: bytes) -> dict[str, Any]:
+        return schema.check(parse_json(head, settings))
+
+    # A client of the binary extension sends the same JSON before every batch.
+    check_short = lru_cache(maxsize=64)(check)
+
     @app.get("/v2")
     @contract("ServerMetadata")
-    def v2_server() -> Response:
+    def v2_server() -> Reply:
         """The server's name, version and extensions."""
         version = package_version("marginserve")
         return json_reply({"name": "marginserve", "version": version, "extensions": ["binary_tensor_data"]})
 
     @app.get("/v2/health/live")
     @contract("V2Health", is_open=True)
-    def v2_live() -> Response:
+    def v2_live() -> Reply:
         """The process answers."""
         return json_reply({"live": True})
 
     @app.get("/v2/health/ready")
     @contract("V2Health", is_open=True)
-    def v2_ready() -> Response:
+    def v2_ready() -> Reply:
         """There is a model to serve."""
         registry.require_ready()
         return json_reply({"live": True, "ready": True})
@@ -50,14 +57,14 @@ def add_routes(app: Flask, service: Service) -> None:
     @app.get("/v2/models/<name>/ready")
     @app.get(f"/v2/models/<name>/versions/{VERSION}/ready")
     @contract("ModelReady")
-    def v2_model_ready(name: str, version: int | None = None) -> Response:
+    def v2_model_ready(name: str, version: int | None = None) -> Reply:
         """The model can be served."""
         return json_reply({"name": registry.find(name, version).name, "ready": True})
 
     @app.get("/v2/models/<name>")
     @app.get(f"/v2/models/<name>/versions/{VERSION}")
     @contract("ModelMetadata")
-    def v2_model(name: str, version: int | None = None) -> Response:
+    def v2_model(name: str, version: int | None = None) -> Reply:
         """A model's tensors."""
         model = registry.find(name, version).model
         versions = [str(number) for number in registry.store.versions(name)]
@@ -66,11 +73,11 @@ def add_routes(app: Flask, service: Service) -> None:
     @app.post("/v2/models/<name>/infer")
     @app.post(f"/v2/models/<name>/versions/{VERSION}/infer")
     @contract("InferReply", InferRequest)
-    def v2_infer(name: str, version: int | None = None) -> Response:
+    def v2_infer(name: str, version: int | None = None) -> Reply:
         """Score one tensor of rows, or one tensor for each feature."""
         served, environ = registry.find(name, version), request.environ
         head, binary = _split(read_body(environ, settings.max_body_bytes), environ)
-        body = schema.check(parse_json(head, settings))
+        body = check_short(head) if binary and len(head) < LARGE_BYTES else check(head)
         _check_outputs(served.model, body)
         _, prediction = service.infer(served, *_read_rows(served.model, body["inputs"], binary, settings))
         return _reply(served, body, prediction)
@@ -135,7 +142,7 @@ def _check_outputs(model: Model, body: dict[str, Any]) -> None:
             raise invalid((f"outputs[{at}].name", f"must be one of {', '.join(names)}"))
 
 
-def _reply(served: Served, body: dict[str, Any], prediction: Prediction) -> Response:
+def _reply(served: Served, body: dict[str, Any], prediction: Prediction) -> Reply:
     table, all_as_bytes = prediction.table(), _parameter(body, "binary_data_output", False)
     wanted = body.get("outputs") or [{"name": name} for name in table]
     outputs = [
@@ -146,5 +153,6 @@ def _reply(served: Served, body: dict[str, Any], prediction: Prediction) -> Resp
     head = json_reply(reply | {"outputs": [tensor for tensor, _ in outputs]})
     if not any(content for _, content in outputs):
         return head
-    parts = [head.get_data(), *(content for _, content in outputs)]
-    return Response(b"".join(parts), headers={JSON_LENGTH: str(len(parts[0]))}, content_type="application/octet-stream")
+    mixed = Reply(b"".join([head.body, *(content for _, content in outputs)]), "application/octet-stream")
+    mixed.headers.append((JSON_LENGTH, str(len(head.body))))
+    return mixed

@@ -1,11 +1,11 @@
 """`POST /predict`."""
 
-from flask import Flask, Response, request
+from flask import Flask, request
 
 from marginserve.core.explanation import explain
 from marginserve.serving.body import parse_json, read_body
 from marginserve.serving.refusals import Refusal
-from marginserve.serving.replies import json_reply, prediction_objects
+from marginserve.serving.replies import Reply, json_reply, prediction_objects
 from marginserve.serving.routes.contract import contract
 from marginserve.serving.schemas import PredictRequest, one_of
 from marginserve.serving.service import Service
@@ -18,7 +18,7 @@ def add_routes(app: Flask, service: Service) -> None:
 
     @app.post("/predict")
     @contract("OnePrediction or ManyPredictions", PredictRequest)
-    def predict() -> Response:
+    def predict() -> Reply:
         """Score one row or many."""
         body = schema.check(parse_json(read_body(request.environ, settings.max_body_bytes), settings))
         is_single = one_of(body, "features", "instances") == "features"

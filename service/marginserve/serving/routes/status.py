@@ -1,10 +1,10 @@
 """Health, metrics and the list of models."""
 
-from flask import Flask, Response
+from flask import Flask
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from marginserve.serving import catalogue
-from marginserve.serving.replies import json_reply
+from marginserve.serving.replies import Reply, json_reply
 from marginserve.serving.routes.contract import VERSION, contract
 from marginserve.serving.service import Service
 
@@ -14,26 +14,26 @@ def add_routes(app: Flask, service: Service) -> None:
 
     @app.get("/healthz")
     @contract("Health", is_open=True)
-    def healthz() -> Response:
+    def healthz() -> Reply:
         """The process answers."""
         return json_reply({"status": "alive"})
 
     @app.get("/readyz")
     @contract("Health", is_open=True)
-    def readyz() -> Response:
+    def readyz() -> Reply:
         """There is a model to serve."""
         registry.require_ready()
         return json_reply({"status": "ready"})
 
     @app.get("/metrics")
     @contract("text/plain")
-    def metrics() -> Response:
+    def metrics() -> Reply:
         """Prometheus metrics, added up over all workers."""
-        return Response(service.metrics.exposition(registry, service.drift), content_type=CONTENT_TYPE_PLAIN_0_0_4)
+        return Reply(service.metrics.exposition(registry, service.drift), CONTENT_TYPE_PLAIN_0_0_4)
 
     @app.get("/models")
     @contract("ModelList")
-    def models() -> Response:
+    def models() -> Reply:
         """The models, with their live versions."""
         return json_reply(
             {"models": [catalogue.summary(service, name, slot.live) for name, slot in registry.slots.items()]}
@@ -42,12 +42,12 @@ def add_routes(app: Flask, service: Service) -> None:
     @app.get("/models/<name>")
     @app.get(f"/models/<name>/versions/{VERSION}")
     @contract("ModelDetails")
-    def model(name: str, version: int | None = None) -> Response:
+    def model(name: str, version: int | None = None) -> Reply:
         """A model's features, their types, its classes and an example request."""
         return json_reply(catalogue.details(service, registry.find(name, version)))
 
     @app.get("/models/<name>/map")
     @contract("ModelMap")
-    def model_map(name: str) -> Response:
+    def model_map(name: str) -> Reply:
         """For a model of two numbers, its predictions over a grid."""
         return json_reply(catalogue.decision_map(registry.find(name)))

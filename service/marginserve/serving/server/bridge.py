@@ -16,8 +16,6 @@ INLINE_BYTES = 8192
 THREADS = 3
 BODIES_IN_MEMORY = 8  # Of the largest size. Past this, more large bodies are turned away.
 
-Reply = tuple[int, list[tuple[bytes, bytes]], bytes]
-
 
 class Bridge:
     def __init__(self, app: Any, max_body_bytes: int) -> None:
@@ -55,14 +53,9 @@ class Bridge:
         await send({"type": "http.response.start", "status": status, "headers": headers})
         await send({"type": "http.response.body", "body": body})
 
-    def _run(self, environ: dict[str, Any]) -> Reply:
+    def _run(self, environ: dict[str, Any]) -> tuple[int, list[tuple[bytes, bytes]], bytes]:
         started: list[Any] = []
-        chunks = self._app(environ, lambda status, headers, _=None: started.extend((status, headers)))
-        try:
-            body = b"".join(chunks)
-        finally:
-            if hasattr(chunks, "close"):
-                chunks.close()
+        body = b"".join(self._app(environ, lambda status, headers, _=None: started.extend((status, headers))))
         return int(started[0][:3]), [(name.encode(), value.encode("latin-1")) for name, value in started[1]], body
 
 

@@ -26,12 +26,14 @@ class LinearSolver:
         self._moved = np.flatnonzero(self._origin)
         self._vectors, self._rows = vectors, as_rows(vectors)
 
-    def solve(self, problem: Problem, watch: Watcher) -> Solution:
+    def solve(self, problem: Problem, watch: Watcher, max_dual: float | None = None) -> Solution:
+        """`max_dual` is the dual objective past which a hard margin counts as impossible."""
         width, count = self._width, len(problem.ids)
-        max_dual = self._max_dual() if problem.is_hard else np.inf
+        if max_dual is None:
+            max_dual = self._max_dual() if problem.is_hard else np.inf
         is_narrow = width <= 200 or width <= min(newton.MAX_CHOLESKY_WIDTH, count / 5)
         solution = None if is_narrow else coordinate_descent.solve(self._rows, width, problem, watch, max_dual)
-        if solution is None or not solution.converged:
+        if solution is None or (not solution.converged and solution.certificate.dual < max_dual):
             solution = newton.solve(self._rows, width, problem, watch, max_dual)
         assert solution.weights is not None
         certificate, stretch = solution.certificate, solution.certificate.stretch

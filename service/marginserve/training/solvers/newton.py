@@ -22,12 +22,12 @@ from marginserve.training.solvers.rows import Rows, add_row, dot, inner_product
 
 MAX_ROUNDS = 100
 MAX_STEPS = 60  # Per round.
+MAX_TOTAL_STEPS = 3000
 MAX_CHOLESKY_WIDTH = 1200
 GROWTH = 5  # Of σ, per round.
 
 
 def solve(rows: Rows, width: int, problem: Problem, watch: Watcher, max_dual: float) -> Solution:
-    """`max_dual` is the dual objective past which a hard margin counts as impossible."""
     plane, multipliers, residuals = np.zeros(width + 1), np.zeros(len(problem.ids)), problem.signs.copy()
     side = width + 1 if width <= MAX_CHOLESKY_WIDTH else 0
     matrices = np.empty((2, side, side))
@@ -37,14 +37,14 @@ def solve(rows: Rows, width: int, problem: Problem, watch: Watcher, max_dual: fl
         taken, fields = _round(rows, problem, multipliers, residuals, plane, sigma, reach, matrices)
         certificate = Certificate(*fields)
         steps += taken
-        if certificate.is_optimal or not certificate.dual < max_dual:
+        if certificate.is_optimal or not certificate.dual < max_dual or steps > MAX_TOTAL_STEPS:
             break
         watch(steps, certificate.violation)
         if taken == MAX_STEPS:  # The loss has too many kinks: smooth it more, with every row in play.
             sigma, reach = sigma / 2, np.inf
         else:
             # Rounding errors in the residuals reach the multipliers σ times as large.
-            ceiling = 1e8 * float(np.abs(multipliers).max())
+            ceiling = 1e8 * float(np.abs(multipliers).max()) or sigma / 1e6
             sigma, reach = min(sigma * GROWTH ** (1 if taken > 2 else 2), ceiling), certificate.violation
     return Solution("newton", certificate.is_optimal, steps, multipliers, certificate, plane[:-1])
 

@@ -8,7 +8,6 @@ the working set. They are float32 for as long as its rounding stays well under t
 """
 
 import math
-import os
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from typing import Any, TypeAlias
@@ -26,8 +25,8 @@ from marginserve.training.solvers.problem import KKT_TOLERANCE, Certificate, Pro
 from marginserve.training.solvers.recentring import recentred_sparse, typical_row
 from marginserve.training.solvers.smo_steps import optimise
 
-WORKING_SET = int(os.environ.get("Q", 1024))
-WHOLE_SET = int(os.environ.get("QQ", 4096))  # This many active rows or fewer are one working set.
+WORKING_SET = 2048
+WHOLE_SET = 4096  # This many active rows or fewer are one working set.
 MAX_ROUNDING = KKT_TOLERANCE / 5
 
 # Runs the jobs, perhaps at the same time.
@@ -63,15 +62,16 @@ class KernelSolver:
     def double(self) -> Points:
         return make_points(self._vectors, self.kernel, np.float64)
 
-    def single_error(self, ids: Ints, multipliers: Floats) -> float:
-        """What float32 may have added to a score: independent errors, each in step with its row's size."""
+    def rounding_error(self, ids: Ints, multipliers: Floats, is_single: bool) -> float:
+        """What rounding may have added to a score: independent errors, each in step with its row's size."""
         errors = multipliers * self._rounding[ids]
-        return 1e-7 * math.sqrt(errors @ errors)
+        return (1e-7 if is_single else 4e-16) * math.sqrt(errors @ errors)
 
     def solve(self, problem: Problem, watch: Watcher, start: Solution | None = None) -> Solution:
         """`start` solves the same problem with a smaller C."""
         fit = _Fit(self, problem, watch)
-        return fit.run(fit.start_from(start) if start else Certificate(0.0, 2.0, np.inf, 0.0, 0.0, 0.0, 1.0))
+        with np.errstate(over="ignore", invalid="ignore"):  # An impossible hard margin runs off to infinity.
+            return fit.run(fit.start_from(start) if start else Certificate(0.0, 2.0, np.inf, 0.0, 0.0, 0.0, 1.0))
 
 
 class _Fit:
@@ -84,35 +84,42 @@ class _Fit:
         self._steps = 0
         self._whole_set = min(WHOLE_SET, math.isqrt(solver.memory // 16))
         self._patience = 50_000 + 20 * self._count  # The steps after which to try the low-rank way.
+        # A dual objective D proves that the margin is at most 1/√(2D). Past this, rounding hides it.
+        self._max_dual = 1e11 / (solver.diagonal[problem.ids].max() or np.inf) if problem.is_hard else np.inf
 
     def start_from(self, start: Solution) -> Certificate:
         assert start.residuals is not None
         self._multipliers, self._residuals = start.multipliers.copy(), start.residuals.copy()
-        if os.environ.get("SC"):
-            r = self._problem.upper.max() / self._multipliers.max()
-            self._multipliers = np.clip(self._multipliers * r * (1 + 1e-15), self._problem.lower, self._problem.upper)
-            self._residuals = self._problem.signs - r * (self._problem.signs - self._residuals)
-        if self._is_single and self._solver.single_error(self._problem.ids, start.multipliers) > MAX_ROUNDING:
+        if self._is_single and self._is_too_rough():
             self._is_single, self._points = False, self._solver.double
         return self._certify()
 
     def run(self, certificate: Certificate) -> Solution:
         problem, name = self._problem, "SMO"
-        max_steps = max(20_000_000, 200 * self._count)
-        # A dual objective D proves that the margin is at most 1/√(2D). Past this, rounding hides it.
-        max_dual = 1e11 / (self._solver.diagonal[problem.ids].max() or np.inf) if problem.is_hard else np.inf
-        while certificate.violation > KKT_TOLERANCE and self._steps < max_steps and certificate.dual <= max_dual:
+        max_steps, steps_before = max(20_000_000, 200 * self._count), -1
+        while certificate.violation > KKT_TOLERANCE and steps_before < self._steps < max_steps:
+            steps_before = self._steps
             self._phase(certificate)
-            if self._is_single and self._solver.single_error(problem.ids, self._multipliers) > MAX_ROUNDING:
+            if self._is_single and self._is_too_rough():
                 self._restart_in_double(self._multipliers)
+                if not self._certify().dual > 0:  # float32 led it somewhere worse than the start.
+                    self._restart_in_double(np.zeros(self._count))
             certificate = self._certify()
+            if not certificate.dual <= self._max_dual:
+                break
             if self._steps >= self._patience and certificate.violation > KKT_TOLERANCE:
                 self._patience *= 4
                 if name == "SMO" and self._solve_low_rank():
                     name, certificate = "SMO, then Newton", self._certify()
                     max_steps = self._steps + 100_000  # Any more would only chase rounding.
-        converged = certificate.violation <= KKT_TOLERANCE and certificate.dual <= max_dual
+        if self._is_too_rough():  # The residuals cannot be trusted any further than this.
+            error = self._solver.rounding_error(problem.ids, self._multipliers, False)
+            certificate = certificate._replace(violation=max(certificate.violation, error))
+        converged = certificate.violation <= KKT_TOLERANCE and certificate.dual <= self._max_dual
         return Solution(name, converged, self._steps, self._multipliers, certificate, None, self._residuals)
+
+    def _is_too_rough(self) -> bool:
+        return not self._solver.rounding_error(self._problem.ids, self._multipliers, self._is_single) <= MAX_ROUNDING
 
     def _certify(self) -> Certificate:
         norm_squared = max(0.0, float(self._multipliers @ (self._problem.signs - self._residuals)))
@@ -139,8 +146,6 @@ class _Fit:
         held_residuals = residuals[held]
         self._subtract(part.ids, part_multipliers - multipliers[active], problem.ids[held], held_residuals)
         multipliers[active], residuals[active], residuals[held] = part_multipliers, part_residuals, held_residuals
-        if os.environ.get("DBG"):
-            print(len(active), reach, self._steps, np.count_nonzero(multipliers), self._is_single)
 
     def _decompose(self, part: Problem, multipliers: Floats, residuals: Floats, goal: float) -> None:
         size = min(WORKING_SET, self._whole_set)
@@ -184,12 +189,12 @@ class _Fit:
 
     def _solve_low_rank(self) -> bool:
         """Tries a rank that costs about what SMO has spent, so a failed try at most doubles the time."""
-        affordable = int(10 * math.sqrt(self._steps * min(self._count, 2000) / self._count / 10))
+        affordable = int(3 * math.sqrt(self._steps * min(1, WORKING_SET / self._count)))
         max_rank = min(self._count, affordable, MAX_CHOLESKY_WIDTH, self._solver.memory // (32 * self._count))
         factor, is_complete = factor_kernel(self._solver.double, self._problem.ids, max_rank)
         if is_complete:
             problem = self._problem._replace(ids=np.arange(self._count))
-            solution = LinearSolver(factor).solve(problem, self._watch)
+            solution = LinearSolver(factor).solve(problem, self._watch, self._max_dual)
             is_complete = solution.converged or problem.is_hard
             if is_complete:
                 self._restart_in_double(solution.multipliers)

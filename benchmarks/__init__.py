@@ -1,0 +1,1 @@
+"""Side-by-side measurements. `make bench` runs them; docs/benchmarks.md has the results and the method."""

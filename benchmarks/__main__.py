@@ -1,0 +1,40 @@
+import argparse
+import json
+from pathlib import Path
+
+from benchmarks import accuracy, chart, commands, endurance, fitting, predicting, serving, tuning
+from benchmarks.datasets import Data
+from benchmarks.measuring import RESULTS
+
+PARTS = {
+    "rbf": fitting.rbf,
+    "linear": fitting.linear,
+    "perceptron": fitting.perceptron,
+    "memory": commands.memory,
+    "predict": predicting.kernel_prediction,
+    "command": commands.whole_command,
+    "files": commands.large_files,
+    "accuracy": accuracy.accuracy,
+    "tuning": tuning.tuning,
+    "serving": serving.serving,
+    "endurance": endurance.endurance,
+}
+
+parser = argparse.ArgumentParser(prog="benchmarks")
+parser.add_argument("parts", nargs="*", help=f"Any of {', '.join(PARTS)}. By default all.")
+parser.add_argument("--data", type=Path, help="A folder of the public data sets. Without it, only generated data.")
+parser.add_argument("--only", nargs="+", default=[], help="Only the cases whose names contain one of these.")
+arguments = parser.parse_args()
+if unknown := set(arguments.parts) - set(PARTS):
+    parser.error(f"no such part: {', '.join(unknown)}")
+RESULTS.mkdir(exist_ok=True)
+for part in arguments.parts or PARTS:
+    rows = []
+    print(f"\n## {part}\n")
+    for row in PARTS[part](Data(arguments.data, arguments.only)):
+        if not rows or row.keys() != rows[-1].keys():
+            print(f"{chr(10) * bool(rows)}| {' | '.join(row)} |\n|{' --- |' * len(row)}")
+        print(f"| {' | '.join(map(str, row.values()))} |", flush=True)
+        rows.append(row)
+    (RESULTS / f"{part}.json").write_text(json.dumps(rows))
+chart.draw()

@@ -1,0 +1,52 @@
+"""The service under stalled clients and a long run, and what drift monitoring costs it."""
+
+import socket
+import statistics
+import sys
+import tempfile
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+from benchmarks.load import Call
+from benchmarks.measuring import duration
+from benchmarks.serving import PROGRAMS, numbers, serve_ours, train_ours
+
+SOAK_REQUESTS = 1_000_000
+SOAK_SECONDS = 600  # It stops here even if it is short of the requests.
+
+
+def endurance(_data):
+    table = numbers()
+    rows = table.drop(columns="label")[:1000].to_numpy().tolist()
+    one, many = Call.of("/predict", {"features": rows[0]}), Call.of("/predict", {"instances": rows})
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        train_ours(folder, "linear", table)
+        with serve_ours(folder, one) as server:
+            yield {
+                "check": "slowest of 100 requests beside 200 stalled connections",
+                "result": _beside_stalled(server, one),
+            }
+            with serve_ours(folder, one, (sys.executable, PROGRAMS / "without_drift.py")) as bare:
+                for size, call in (("1 row", one), ("1,000 rows", many)):
+                    costs = [1 - server.load(call, 1)[0] / bare.load(call, 1)[0] for _ in range(11)]
+                    yield {
+                        "check": f"throughput lost to drift monitoring, {size}",
+                        "result": f"{statistics.median(costs):.1%}",
+                    }
+            before, sent, deadline = server.worker_mb(), 0, time.monotonic() + SOAK_SECONDS
+            while sent < SOAK_REQUESTS and time.monotonic() < deadline:
+                sent += server.load(one, 10)[2]
+            yield {
+                "check": f"memory before and after {sent:,} requests",
+                "result": f"{before:.1f} MB, {server.worker_mb():.1f} MB",
+            }
+
+
+def _beside_stalled(server, call):
+    with ExitStack() as stack:
+        for number in range(200):
+            stalled = stack.enter_context(socket.create_connection(("127.0.0.1", int(server.url.rpartition(":")[2]))))
+            stalled.sendall(b"POST /predict HTTP/1.1\r\nHost: x\r\n" + b"Content-Length: 100\r\n\r\n{" * (number % 2))
+        return duration(max(server.send(call).elapsed.total_seconds() for _ in range(100)))

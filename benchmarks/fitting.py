@@ -1,0 +1,130 @@
+"""`marginserve.fit` against the peers' `fit`, with C = 1 on the same arrays."""
+
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import product
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import Perceptron
+from sklearn.svm import LinearSVC
+
+import marginserve
+from benchmarks.datasets import PUBLIC, forms
+from benchmarks.measuring import duration, geometric_mean, race, ratio
+from benchmarks.peers import KERNEL_PEERS, dense, linear_primal, pairs, rbf_dual, svc_supports, unchecked
+from marginserve.training.svm import default_gamma
+
+warnings.simplefilter("ignore", ConvergenceWarning)
+OPTIMAL = 1e-4
+
+
+def _ours(X, y, **options):
+    fit = partial(marginserve.fit, X, y, scale="none", **options)
+    fit()  # Compiles, or loads what was compiled.
+    return fit
+
+
+def best_form(make, X, y):
+    """Dense or sparse, whichever the peer fits sooner on a sample."""
+    step = len(y) // 3000 + 1
+    options = forms(X)
+    trials = {at: partial(unchecked, make().fit, form[::step], y[::step]) for at, form in enumerate(options)}
+    times = race(trials, rounds=2, budget=0.5)[0] if len(options) > 1 else {0: 0}
+    return options[min(times, key=times.get)]
+
+
+def rbf(data):
+    public = []
+    for name, X, y in data.sets():
+        gamma = default_gamma(X)
+        contenders = {"ours": _ours(X, y, kernel="rbf", gamma=gamma)}
+        for peer, kind in KERNEL_PEERS.items():
+            make = partial(kind, gamma=gamma, cache_size=1024)
+            contenders[peer] = partial(unchecked, make().fit, best_form(make, X, y), y)
+        times, models = race(contenders)
+        lead = min(times[peer] for peer in KERNEL_PEERS) / times["ours"]
+        public += [lead] if name in PUBLIC else []
+        ours, theirs = (rbf_dual(X, gamma, each) for each in (models["ours"].support, svc_supports(models["LIBSVM"])))
+        row = {"data": name, **{key: duration(value) for key, value in times.items()}, "lead": ratio(lead)}
+        yield row | {"dual against LIBSVM's": f"{ours / theirs - 1:+.0e}"}
+    if public:
+        yield {"geometric mean on the public sets": ratio(geometric_mean(public))}
+
+
+def linear(data):
+    for name, X, y in data.sets(large=True):
+        ours = _ours(X, y)
+        model = ours()
+        bound = model.evidence.dual_objective  # No primal objective can be lower.
+
+        def excess(planes, classes=None, X=X, y=y, bound=bound):
+            return linear_primal(X, y, classes, planes) / bound - 1
+
+        contenders, closest = {"ours": ours}, {}
+        for peer, settings in _linear_peers(X, y).items():
+            contenders[peer], closest[peer] = _quickest_optimal(settings, excess)
+        times, _ = race({peer: run for peer, run in contenders.items() if run})
+        row = {"data": name, "ours": duration(times["ours"])}
+        for peer in ("LIBLINEAR", *KERNEL_PEERS):
+            missed = f"off by {closest[peer]:.0e}" if peer in closest else "not run"
+            row[peer] = duration(times[peer]) if peer in times else missed
+        best = min((seconds for peer, seconds in times.items() if peer != "ours"), default=None)
+        own = excess(zip(dense(model.scorer.weights).T, model.bias, strict=True), model.classes)
+        yield row | {"lead": ratio(best and best / times["ours"]), "ours off by": f"{own:.0e}"}
+
+
+def _linear_peers(X, y):
+    """For each peer, its settings from the loosest to the tightest. Each gives a (w, b) for every pair."""
+    problems = [(X[rows], signs) for rows, signs in pairs(y)] if len(np.unique(y)) > 2 else [(X, next(pairs(y))[1])]
+
+    def liblinear(tolerance, scaling):
+        def fit(problem):
+            model = LinearSVC(loss="hinge", tol=tolerance, intercept_scaling=scaling, max_iter=100_000, random_state=0)
+            unchecked(model.fit, *problem)
+            return model.coef_[0], model.intercept_[0]
+
+        with ThreadPoolExecutor(2) as pool:
+            return list((pool.map if len(problems) > 1 else map)(fit, problems))
+
+    def by_smo(make, form):
+        model = unchecked(make().fit, form, y)
+        sign = -1 if len(model.classes_) == 2 else 1
+        weights = dense(model.coef_)
+        weights = np.pad(weights, [(0, 0), (0, X.shape[1] - weights.shape[1])])  # intelex drops empty last columns.
+        return list(zip(sign * weights, sign * model.intercept_, strict=True))
+
+    # A larger intercept_scaling weakens LIBLINEAR's penalty on the bias, and slows it down.
+    peers = {"LIBLINEAR": [partial(liblinear, *each[::-1]) for each in product((1, 4, 16), (0.1, 0.01, 0.001))]}
+    if len(y) <= 10_000 or len(problems) > 1:  # On more rows they take minutes, and LIBLINEAR under a second.
+        for peer, kind in KERNEL_PEERS.items():
+            makes = [partial(kind, kernel="linear", cache_size=1024, tol=tolerance) for tolerance in (1e-2, 1e-3, 1e-4)]
+            form = best_form(makes[0], X, y)
+            peers[peer] = [partial(by_smo, make, form) for make in makes]
+    return peers
+
+
+def _quickest_optimal(settings, excess, patience=12.0):
+    """The first setting that reaches the optimum, and the closest that any came within `patience` seconds."""
+    closest = np.inf
+    for run in settings:
+        times, results = race({"peer": run}, rounds=1)
+        closest, patience = min(closest, excess(results["peer"])), patience - times["peer"]
+        if closest <= OPTIMAL:
+            return run, closest
+        if patience < 0:
+            break
+    return None, closest
+
+
+def perceptron(data, epochs=5):
+    for name, X, y in data.sets(large=True):
+        peer = Perceptron(max_iter=epochs, tol=None, n_jobs=2 if len(np.unique(y)) > 2 else None)
+        contenders = {
+            "ours": _ours(X, y, algorithm="perceptron", epochs=epochs),
+            "peer": partial(unchecked, peer.fit, X, y),
+        }
+        times, models = race(contenders)
+        ours, theirs = times["ours"] / models["ours"].evidence.iterations, times["peer"] / epochs
+        yield {"data": name, "ours": duration(ours), "scikit-learn": duration(theirs), "lead": ratio(theirs / ours)}
