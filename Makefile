@@ -36,7 +36,8 @@ lock: $(UV)  ## Pin the newest versions that pyproject.toml allows.
 	$(LOCK) --group bench -c requirements/dev.txt -o requirements/bench.txt
 	$(LOCK) --group clients -o requirements/clients.txt
 	$(LOCK) --group mlserver -o requirements/mlserver.txt
-LOCK = $(UV) pip compile --quiet --upgrade --universal --python-version 3.11 --no-header --no-annotate
+UPGRADE ?= --upgrade
+LOCK = $(UV) pip compile --quiet $(UPGRADE) --universal --python-version 3.11 --no-header --no-annotate
 
 $(UV):
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "marginserve needs Python 3.11 or later: make PYTHON=...")'

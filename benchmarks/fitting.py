@@ -79,9 +79,11 @@ def _linear_peers(X, y):
     """For each peer, its settings from the loosest to the tightest. Each gives a (w, b) for every pair."""
     problems = [(X[rows], signs) for rows, signs in pairs(y)] if len(np.unique(y)) > 2 else [(X, next(pairs(y))[1])]
 
+    passes = min(100_000, int(5e9 / X.size))  # Some settings would otherwise run for many minutes.
+
     def liblinear(tolerance, scaling):
         def fit(problem):
-            model = LinearSVC(loss="hinge", tol=tolerance, intercept_scaling=scaling, max_iter=100_000, random_state=0)
+            model = LinearSVC(loss="hinge", tol=tolerance, intercept_scaling=scaling, max_iter=passes, random_state=0)
             unchecked(model.fit, *problem)
             return model.coef_[0], model.intercept_[0]
 

@@ -2,6 +2,7 @@
 
 import io
 import sys
+from typing import Any
 
 import click
 
@@ -13,7 +14,20 @@ from marginserve.cli.train import train
 from marginserve.errors import MarginserveError, OptionError
 
 
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except MarginserveError as error:
+            report_error(str(error))
+            sys.exit(2 if isinstance(error, OptionError) else 1)
+        except MemoryError:
+            report_error("There is not enough memory for this file. Use fewer rows or --features.")
+            sys.exit(1)
+
+
 @click.group(
+    cls=_Commands,
     commands=[train, predict, evaluate, models, serve],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110, "show_default": True},
 )
@@ -28,11 +42,4 @@ def cli() -> None:
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    try:
-        cli(prog_name="marginserve")
-    except MarginserveError as error:
-        report_error(str(error))
-        sys.exit(2 if isinstance(error, OptionError) else 1)
-    except MemoryError:
-        report_error("There is not enough memory for this file. Use fewer rows or --features.")
-        sys.exit(1)
+    cli(prog_name="marginserve")

@@ -25,9 +25,7 @@ class TextFile:
         with self._open("rb") as file:
             head = file.read(CHUNK_CHARACTERS)
         found = encoding or chardet.detect(head, max_bytes=len(head) + 1, include_encodings=_ENCODINGS)["encoding"]
-        if found is None:
-            raise DataError("It is not text, Parquet or a workbook. If it is text, name its --encoding.")
-        self.encoding = "utf-8-sig" if found.lower() in ("ascii", "utf-8", "utf8") else found
+        self.encoding = "utf-8-sig" if found is None or found.lower() in ("ascii", "utf-8", "utf8") else found
 
     @contextmanager
     def open(self) -> Iterator[IO[str]]:

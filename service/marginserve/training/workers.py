@@ -1,7 +1,8 @@
 """Threads for the solvers, which release the GIL, and a way to stop them."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache
 from typing import Self, TypeAlias, TypeVar
 
@@ -46,10 +47,17 @@ class Workers:
             return lambda jobs: [job() for job in jobs]
         pool = ThreadPoolExecutor(self.threads)
         self._pools.append(pool)
-        return lambda jobs: [future.result() for future in [pool.submit(job) for job in jobs]]
+        return lambda jobs: [_result(future) for future in [pool.submit(job) for job in jobs]]
 
     def report(self, describe: Callable[[], str]) -> None:
         if self._stopped:
             raise CancelledError
         if self._progress:
             self._progress(describe())
+
+
+def _result(future: Future[T]) -> T:
+    # Importing Polars makes an endless wait deaf to Ctrl-C, so this one wakes now and then.
+    while True:
+        with suppress(TimeoutError):
+            return future.result(0.1)

@@ -33,11 +33,14 @@ def solve(rows: Rows, width: int, problem: Problem, watch: Watcher, max_dual: fl
     matrices = np.empty((2, side, side))
     # Half of C puts every row in the first band, where Newton's method is plain least squares.
     sigma, reach, steps = min(float((problem.upper - problem.lower).min()), 100.0) / 2, np.inf, 0
+    found = None
     for _ in range(MAX_ROUNDS):
         taken, fields = _round(rows, problem, multipliers, residuals, plane, sigma, reach, matrices)
-        certificate = Certificate(*fields)
-        steps += taken
-        if certificate.is_optimal or not certificate.dual < max_dual or steps > MAX_TOTAL_STEPS:
+        certificate, steps, was_found = Certificate(*fields), steps + taken, found is not None
+        if certificate.is_optimal:
+            found = Solution("Newton", True, steps, multipliers.copy(), certificate, plane[:-1].copy())
+        # One round past the tolerance costs little, and usually lands on the exact optimum.
+        if was_found or certificate.excess < 1e-3 or not certificate.dual < max_dual or steps > MAX_TOTAL_STEPS:
             break
         watch(steps, certificate.violation)
         if taken == MAX_STEPS:  # The loss has too many kinks: smooth it more, with every row in play.
@@ -45,8 +48,9 @@ def solve(rows: Rows, width: int, problem: Problem, watch: Watcher, max_dual: fl
         else:
             # Rounding errors in the residuals reach the multipliers σ times as large.
             ceiling = 1e8 * float(np.abs(multipliers).max()) or sigma / 1e6
-            sigma, reach = min(sigma * GROWTH ** (1 if taken > 2 else 2), ceiling), certificate.violation
-    return Solution("newton", certificate.is_optimal, steps, multipliers, certificate, plane[:-1])
+            sigma = min(sigma * GROWTH ** (2 if taken <= 2 or found else 1), ceiling)
+            reach = certificate.violation
+    return found or Solution("Newton", False, steps, multipliers, certificate, plane[:-1])
 
 
 @compiled

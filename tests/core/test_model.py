@@ -1,0 +1,143 @@
+import pickle
+import tracemalloc
+
+import numpy as np
+import polars as pl
+import pytest
+from scipy import sparse
+
+import marginserve
+from marginserve.core.binding import bind
+from marginserve.core.explanation import explain
+from marginserve.errors import DataError, OptionError
+from tests.support import blobs, customers
+
+
+@pytest.mark.parametrize("as_sparse", [False, True])
+@pytest.mark.parametrize("classes", [2, 4])
+@pytest.mark.parametrize("kernel", ["linear", "rbf", "poly"])
+def test_a_row_scores_the_same_alone_and_its_explanation_adds_up(kernel, classes, as_sparse):
+    X, y = blobs(300, 30, classes)
+    X = sparse.csr_array(X * (X > np.linspace(0, 2.5, 30))) if as_sparse else X
+    model = marginserve.fit(X, y, kernel=kernel, C=100)
+    prediction = model.predict(X)
+    assert [model.predict(X[[at]]).score[0] for at in range(20)] == pytest.approx(prediction.score[:20], abs=1e-9)
+    totals = [
+        each["base_value"]
+        + each.get("remainder", 0)
+        + sum(each.get("contributions", {}).values())
+        + sum(vector["weight"] for vector in each.get("support_vectors", []))
+        for each in explain(model, bind(model.schema, X), prediction)
+    ]
+    assert totals == pytest.approx(prediction.score, abs=1e-9)
+
+
+def test_kernel_scores_take_bounded_memory():
+    model = marginserve.fit(*blobs(3000, noise=5), kernel="rbf")
+    X = blobs(50_000)[0]
+    tracemalloc.start()
+    model.predict(X)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 0.05 * 8 * len(X) * len(model.scorer.vectors)
+
+
+@pytest.mark.parametrize(
+    ("scale", "by_hand"),
+    [
+        ("standard", lambda X: (X - X.mean(0)) / X.std(0)),
+        ("center", lambda X: X - X.mean(0)),
+        ("minmax", lambda X: 2 * (X - X.min(0)) / np.ptp(X, axis=0) - 1),
+    ],
+)
+def test_scaling_is_part_of_the_model(scale, by_hand):
+    X, y = blobs()
+    X = X * [1, 10, 100] + 1e4
+    expected = marginserve.fit(by_hand(X), y, scale="none").predict(by_hand(X)).distance_to_boundary
+    assert marginserve.fit(X, y, scale=scale).predict(X).distance_to_boundary == pytest.approx(expected, abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("labels", "positive"),
+    [
+        ([0, 1], 1),
+        ([-1, 1], 1),
+        (["10", "9"], "10"),
+        (["no", "yes"], "yes"),
+        ([False, True], True),
+        (["f", "m"], "f"),
+        (["N", "Y"], "Y"),
+        (["cat", "dog"], "cat"),
+    ],
+)
+def test_the_positive_class_does_not_depend_on_row_order(labels, positive):
+    for order in (labels, labels[::-1]):
+        prediction = marginserve.fit([[0], [1]], order).predict([[0], [1]])
+        assert prediction.label.tolist() == order
+        assert prediction.sign.tolist() == [1 if label == positive else -1 for label in order]
+
+
+def test_dataframes_bind_by_name():
+    frame = customers()
+    model = marginserve.fit(frame.drop(columns=["id", "churn"]), frame["churn"])
+    expected = model.predict(frame).score
+    assert model.predict(frame[frame.columns[::-1]].rename(columns=str.upper)).score == pytest.approx(expected)
+    assert model.predict(pl.DataFrame(frame.to_dict("list"))).score == pytest.approx(expected)
+    assert model.predict(frame[["age", "income", "plan", "member"]].to_numpy()).score == pytest.approx(expected)
+    assert pickle.loads(pickle.dumps(model)).predict(frame).score == pytest.approx(expected)
+    with pytest.raises(DataError, match="no column 'age'"):
+        model.predict(frame.drop(columns="age"))
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+@pytest.mark.parametrize("levels", [3, 300])
+def test_gaps_and_categories_match_doing_it_by_hand(kernel, levels):
+    frame = customers(600).assign(plan=[f"p{at % levels:03}" for at in range(600)])
+    model = marginserve.fit(frame[["plan", "income"]], frame["churn"], kernel=kernel, gamma=0.5)
+    income = frame["income"].fillna(frame["income"].median())
+    X = np.column_stack([(income - income.mean()) / income.std(ddof=0), np.eye(levels)[np.arange(600) % levels]])
+    by_hand = marginserve.fit(X, frame["churn"], kernel=kernel, gamma=0.5, scale="none")
+    frame.loc[0, "plan"], X[0, 1] = "new", 0
+    assert model.predict(frame).score == pytest.approx(by_hand.predict(X).score, abs=0.01)
+    assert list(model.predict(frame).warnings) == [0]
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ([[0, 0, 0], [1, np.nan, 0]], "Row 1.*'x1' has no value"),
+        ([[np.inf, 0, 0]], "infinite"),
+        ([[1.7e308, -1.7e308, 1.7e308]], "overflows"),
+        ([[1, 2]], "rows of 3 features"),
+        ([[1, 2, "three"]], "real numbers"),
+    ],
+)
+def test_rows_that_cannot_be_scored(rows, message):
+    with pytest.raises(DataError, match=message):
+        marginserve.fit(blobs()[0] / 100, blobs()[1]).predict(rows)
+
+
+@pytest.mark.parametrize(
+    ("X", "y", "options", "error"),
+    [
+        ([[1], [2]], [1], {}, DataError),
+        ([[1], [2]], [1, 1], {}, DataError),
+        ([[1], [2]], [1, np.nan], {}, DataError),
+        ([[1], [np.inf]], [0, 1], {}, DataError),
+        ([[1], [1e200]], [0, 1], {}, DataError),
+        ([1, 2], [0, 1], {}, DataError),
+        ([[1], [2]], [0, 1], {"positive": 2}, DataError),
+        ([[1], [2]], [0, 1], {"C": 0}, OptionError),
+        ([[1], [2]], [0, 1], {"gamma": float("nan")}, OptionError),
+        ([[1], [2]], [0, 1], {"kernel": "sigmoid"}, OptionError),
+    ],
+)
+def test_bad_calls_to_fit(X, y, options, error):
+    with pytest.raises(error):
+        marginserve.fit(X, y, **options)
+
+
+def test_fit_leaves_its_input_alone():
+    X = sparse.csr_array(([1.0, 2, 3], [1, 0, 0], [0, 2, 3]), shape=(2, 2))
+    marginserve.fit(X, [0, 1])
+    assert X.indices.tolist() == [1, 0, 0]

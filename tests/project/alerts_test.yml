@@ -1,0 +1,43 @@
+rule_files: [../../deploy/alerts.yml]
+tests:
+  - name: healthy
+    interval: 1m
+    input_series:
+      - {series: 'up{job="marginserve"}', values: 1x20}
+      - {series: marginserve_models_loaded, values: 2x20}
+      - {series: 'marginserve_requests_total{route="/predict",status="200"}', values: 0+1000x20}
+      - {series: 'marginserve_requests_total{route="/predict",status="500"}', values: 0+1x20}
+      - {series: 'marginserve_requests_total{route="unmatched",status="404"}', values: 0+1000x20}
+      - {series: 'marginserve_request_duration_seconds_bucket{route="/predict",le="0.1"}', values: 0+1000x20}
+      - {series: 'marginserve_request_duration_seconds_bucket{route="/predict",le="+Inf"}', values: 0+1001x20}
+      - {series: 'marginserve_model_load_error{model="m"}', values: 0x20}
+      - {series: 'marginserve_feature_drift{model="m",feature="age"}', values: 0.02x13 0.9 0.9 0.02x5}
+      - {series: 'marginserve_score_drift{model="m"}', values: 0.02x20}
+    promql_expr_test:
+      - {expr: 'ALERTS{alertstate="firing"}', eval_time: 15m, exp_samples: []}
+  - name: everything wrong
+    interval: 1m
+    input_series:
+      - {series: 'up{job="marginserve"}', values: 0x20}
+      - {series: marginserve_models_loaded, values: 0x20}
+      - {series: 'marginserve_requests_total{route="/predict",status="200"}', values: 0+100x20}
+      - {series: 'marginserve_requests_total{route="/predict",status="503"}', values: 0+5x20}
+      - {series: 'marginserve_requests_total{route="/v2/models/<name>/infer",status="422"}', values: 0+20x20}
+      - {series: 'marginserve_request_duration_seconds_bucket{route="/predict",le="0.25"}', values: 0+90x20}
+      - {series: 'marginserve_request_duration_seconds_bucket{route="/predict",le="1"}', values: 0+100x20}
+      - {series: 'marginserve_request_duration_seconds_bucket{route="/predict",le="+Inf"}', values: 0+100x20}
+      - {series: 'marginserve_model_load_error{model="m"}', values: 1x20}
+      - {series: 'marginserve_feature_drift{model="m",feature="age"}', values: 0.9x20}
+      - {series: 'marginserve_score_drift{model="m"}', values: 0.9x20}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 15m
+        exp_samples:
+          - {labels: '{alertname="MarginserveDown"}', value: 1}
+          - {labels: '{alertname="MarginserveNoModel"}', value: 1}
+          - {labels: '{alertname="MarginserveServerErrors"}', value: 1}
+          - {labels: '{alertname="MarginserveClientErrors"}', value: 1}
+          - {labels: '{alertname="MarginserveSlow"}', value: 1}
+          - {labels: '{alertname="MarginserveLoadFailed"}', value: 1}
+          - {labels: '{alertname="MarginserveFeatureDrift"}', value: 1}
+          - {labels: '{alertname="MarginserveScoreDrift"}', value: 1}

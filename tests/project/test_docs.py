@@ -1,0 +1,58 @@
+"""The reference names every real flag, setting, metric, route and alert, and no others."""
+
+import re
+
+import click
+
+from marginserve.cli.main import cli
+from tests.support import ROOT
+
+PAGES = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
+MANUAL = "\n".join(page.read_text() for page in PAGES)
+SOURCE = ROOT / "service" / "marginserve"
+OTHER_PROGRAMS_FLAGS = {"--profile", "--rm", "--build", "--scale", "--only", "--help", "--version"}
+
+
+def options(command):
+    yield from (parameter for parameter in command.params if isinstance(parameter, click.Option))
+    for inner in getattr(command, "commands", {}).values():
+        yield from options(inner)
+
+
+def test_flags():
+    real = {flag for option in options(cli) for flag in option.opts + option.secondary_opts}
+    assert set(re.findall(r"(?<![\w-])--[A-Za-z][\w-]*", MANUAL)) | OTHER_PROGRAMS_FLAGS == real | OTHER_PROGRAMS_FLAGS
+
+
+def test_variables():
+    assert all(option.envvar == f"MARGINSERVE_{option.name.upper()}" for option in options(cli.commands["serve"]))
+    pattern = r"MARGINSERVE_[A-Z_]+"
+    real = {option.envvar for option in options(cli) if option.envvar} | {"MARGINSERVE_API_KEYS"}
+    assert set(re.findall(pattern, MANUAL)) == real | set(
+        re.findall(pattern, (ROOT / "docker-compose.yml").read_text())
+    )
+
+
+def test_metrics():
+    code = (SOURCE / "serving" / "metrics.py").read_text()
+    real = {f"{name}_total" for name in re.findall(r'\bCounter,\s*"(\w+)"', code)}
+    real |= set(re.findall(r'(?:_Histogram,|_gauge\()\s*"(\w+)"', code) + re.findall(r'"marginserve_(\w+)"', code))
+    assert set(re.findall(r"`marginserve_(\w+)`", MANUAL)) == real
+
+
+def test_routes(server):
+    paths = {re.sub(r"/versions/\{version\}", "", path) for path in server.get("/openapi.json").json()["paths"]}
+    assert [path for path in paths if f" {path.replace('{name}', 'NAME')}`" not in MANUAL] == []
+
+
+def test_alerts():
+    pattern = r"Marginserve[A-Z]\w+"
+    assert set(re.findall(pattern, MANUAL)) - {"MarginserveError"} == set(
+        re.findall(pattern, (ROOT / "deploy" / "alerts.yml").read_text())
+    )
+
+
+def test_links():
+    links = [(page, link) for page in PAGES for link in re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text())]
+    assert links
+    assert [link for page, link in links if not (page.parent / link).exists()] == []
