@@ -45,12 +45,13 @@ $(UV):
 	$(BIN)/pip install --quiet --disable-pip-version-check uv==0.14.0
 
 $(VENV)/.locked: requirements/product.txt pyproject.toml | $(UV)
-	$(UV) pip install --quiet --python $(VENV) -r requirements/product.txt
+	$(INSTALL) --python $(VENV) -r requirements/product.txt
 	$(UV) pip install --quiet --python $(VENV) --no-deps --editable .
 	@touch $@
 
 $(VENV)/.product: $(VENV)/.locked $(SOLVERS)
 	@find service -name '*.nb[ic]' -delete
+	@$(BIN)/python -m compileall -q service
 	@touch $@
 
 $(VENV)/.dev: requirements/dev.txt $(VENV)/.locked

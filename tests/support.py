@@ -158,7 +158,7 @@ class Server:
         ]
 
     def workers(self):
-        return [entry["pid"] for entry in self.entries() if entry["message"].startswith("Started server process")]
+        return [entry["pid"] for entry in self.entries() if entry["message"] == "Worker ready"]
 
 
 @contextmanager

@@ -167,7 +167,7 @@ def with_cell(row, column, value):
         (CLEAN, ["--label", "income"], "continuous"),
         (CLEAN, ["--classes", "yes"], "every row has the class 'yes'"),
         (CLEAN, ["--features", "age,churn"], "is the label"),
-        (CLEAN, ["--encoding", "ascii"], "--encoding"),
+        (CLEAN.encode("cp1252"), ["--encoding", "utf-8"], "--encoding"),
         (CLEAN, ["--encoding", "nonsense"], "--encoding"),
         (CLEAN.replace("income", "age"), [], "More than one column is called 'age'"),
         (CLEAN.replace("income", "AGE"), ["--features", "Age"], "could mean any of"),

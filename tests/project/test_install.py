@@ -49,7 +49,7 @@ def test_the_readme_s_commands_work_in_a_fresh_clone(checkout, tmp_path, monkeyp
 
     log = tmp_path / "run.log"
     with process(["bash", "-ec", start], log, cwd=checkout) as running:
-        eventually(lambda: "Started server" in log.read_text() or running.poll() is not None, 300)
+        eventually(lambda: "Worker ready" in log.read_text() or running.poll() is not None, 300)
         assert "label" in json.loads(shell(re.search(r"curl .*", log.read_text())[0]))
         assert json.loads(shell(call)) == pytest.approx(
             json.loads(re.search(r"```json\n(.*?)```", readme, re.DOTALL)[1]), abs=1e-3

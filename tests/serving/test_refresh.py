@@ -86,7 +86,7 @@ def test_drift_is_quiet_on_held_out_rows_and_rises_soon_after_a_shift(store):
                 time.sleep(0.1)
 
         server.predict(instances=records(customers(150, seed=1)))
-        time.sleep(0.6)
+        time.sleep(1.1)
         assert server.metric("feature_drift") is None
         for _ in range(6):
             server.predict(instances=records(customers(20, seed=2)))

@@ -67,6 +67,43 @@ def test_stalled_clients_hold_up_nobody_and_are_dropped(strict):
                 assert connection.recv(1) == b""
 
 
+def test_pipelined_requests_are_answered_in_order(strict):
+    explained = json.dumps({"model": "iris-svm", "features": FLOWER, "explain": True}).encode()  # Runs in a thread.
+    slow = HEAD.replace(b"%d" % len(BODY), b"%d" % len(explained)) + explained
+    with strict.connect() as connection:
+        connection.sendall((slow + HEAD + BODY) * 50 + b"HEAD /healthz HTTP/1.0\r\n\r\n")
+        replies = b"".join(iter(lambda: connection.recv(65536), b"")).split(b"HTTP/1.1 200 OK")[1:]
+    assert [b"explanation" in reply for reply in replies] == [True, False] * 50 + [False]
+    assert replies[-1].endswith(b"Connection: close\r\n\r\n")
+
+
+def test_a_client_that_asks_first_is_told_to_continue(strict):
+    with strict.connect() as connection:
+        connection.sendall(HEAD.replace(b"Host", b"Expect: 100-continue\r\nHost"))
+        assert connection.recv(1000) == b"HTTP/1.1 100 Continue\r\n\r\n"
+        connection.sendall(BODY)
+        assert connection.recv(1000).startswith(b"HTTP/1.1 200")
+
+
+def test_a_client_that_never_reads_is_dropped(strict):
+    with strict.connect() as connection, pytest.raises(ConnectionError):
+        for _ in range(100):
+            connection.sendall(b"GET /static/swagger-ui-bundle.js HTTP/1.1\r\nHost: x\r\n\r\n")
+            time.sleep(0.1)
+
+
+def test_half_sent_bodies_take_bounded_room_and_give_it_back(zoo):
+    large = BODY + b" " * 2**22
+    with serving(zoo, "--max-body-mb", 8) as server:
+        with ExitStack() as stack:
+            for _ in range(15):
+                stalled = stack.enter_context(server.connect())
+                stalled.sendall(HEAD.replace(b"%d" % len(BODY), b"8000000") + large + b" " * 100_000)
+            eventually(lambda: server.post("/predict", data=large).status_code == 503)
+            assert server.post("/predict", data=BODY).ok
+        eventually(lambda: server.post("/predict", data=large).ok)
+
+
 def test_a_dripping_client_is_dropped(strict):
     with strict.connect() as connection, pytest.raises(ConnectionError):
         for byte in HEAD + BODY:
@@ -94,7 +131,7 @@ def test_sigterm_finishes_a_request_in_flight_and_leaves_no_files(zoo, tmp_path)
         connection.sendall(HEAD + BODY[:5])
         server.get("/healthz")
         server.master.terminate()
-        eventually(lambda: any(entry["message"] == "Shutting down" for entry in server.entries()))
+        eventually(lambda: any(entry["message"] == "Worker finishing its requests" for entry in server.entries()))
         connection.sendall(BODY[5:])
         assert connection.recv(1000).startswith(b"HTTP/1.1 200")
         assert server.master.wait(10) == 0
@@ -192,7 +229,7 @@ def test_the_worker_count_follows_the_usable_cpus(zoo, tmp_path):
         text=True,
         preexec_fn=lambda: os.sched_setaffinity(0, one_cpu),
     ) as master:
-        next(line for line in master.stderr if "Started server" in line)
+        next(line for line in master.stderr if "Worker ready" in line)
         time.sleep(0.5)
         master.terminate()
-        assert master.stderr.read().count("was sent SIGTERM") == 1
+        assert master.stderr.read().count("Worker finishing") == 1

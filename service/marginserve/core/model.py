@@ -135,6 +135,12 @@ class Model:
         )
 
     @cached_property
+    def row_cost(self) -> int:
+        """Roughly the multiplications that scoring a row takes."""
+        vectors = self.scorer.vectors if isinstance(self.scorer, KernelScorer) else np.empty((0, 0))
+        return int(vectors.size + 40 * vectors.shape[0] + 100 * len(self.bias))
+
+    @cached_property
     def trial(self) -> Prediction:
         """For a row of zeros. This fails if the parts do not fit together, and prepares them if they do."""
         shape = (1, self.schema.width)

@@ -65,7 +65,11 @@ def encode_rows(columns: Sequence[Column], features: Sequence[Feature]) -> Float
     encoded = [
         column.encode(feature).alias(str(column.position)) for column, feature in zip(columns, features, strict=True)
     ]
-    return pl.DataFrame(encoded).to_numpy(order="c", writable=True)
+    frame, step = pl.DataFrame(encoded), 2**16 // len(encoded) + 64
+    rows = np.empty(frame.shape)
+    for start in range(0, len(rows), step):  # Turning columns into rows is twice as quick within the cache.
+        rows[start : start + step] = frame[start : start + step].to_numpy()
+    return rows
 
 
 def distinct_spellings(cells: pl.Series, missing: Sequence[str]) -> tuple[Ints, list[str | None]]:

@@ -22,6 +22,7 @@ from marginserve.data.text import TextFile, read_lines
 from marginserve.errors import DataError
 
 SEPARATORS = "\t;|,"  # Ties go to the earlier, since commas also turn up inside numbers and text.
+_DECIMAL = re.compile(r"-?[0-9]+\.[0-9]+(e[-+]?[0-9]+)?|-?[0-9]e-[0-9]+")
 csv.field_size_limit(2**24)
 
 
@@ -36,8 +37,10 @@ def open_delimited(file: TextFile, lines: list[str], reading: Reading, expected:
     layout = find_layout(sample, reading.header, expected)
     skipped = numbered[layout.first_row - 1][1] if layout.first_row else int(bool(declared))
     decimal = reading.decimal or find_decimal_mark(sample[layout.first_row :], separator)
-    source = _batches(file, separator, skipped, len(layout.names))
-    return Table(layout.names, layout.has_header, source, "line", decimal, layout.notes)
+    columns = zip(*sample[layout.first_row :][:50], strict=False) if decimal == "." else ()
+    decimals = {at for at, cells in enumerate(columns) if all(_DECIMAL.fullmatch(cell) for cell in cells)}
+    source = _batches(file, separator, skipped, len(layout.names), decimals)
+    return Table(layout.names, layout.has_header, source, "line", decimal, layout.notes, decimals)
 
 
 def _find_separator(lines: list[str]) -> str:
@@ -66,35 +69,47 @@ def _records(lines: Iterable[str], separator: str, first_line: int) -> Iterator[
         raise DataError(f"Line {start} cannot be read ({error}). Is a quote left open?") from None
 
 
-def _batches(file: TextFile, separator: str, skipped: int, width: int) -> Iterator[Batch]:
+def _batches(file: TextFile, separator: str, skipped: int, width: int, decimals: set[int]) -> Iterator[Batch]:
     with file.open() as stream:
         line = 1 + sum(1 for _ in islice(stream, skipped))
         while text := read_lines(stream):
-            batch, used = _read_plain(text, separator, width, line) or _read_any(text, stream, separator, width, line)
+            found = _read_plain(text, separator, width, line, decimals)
+            if decimals and not found:  # Perhaps a word such as NA. More are likely to follow.
+                found = _read_plain(text, separator, width, line, decimals := set())
+            batch, used = found or _read_any(text, stream, separator, width, line)
             line += used
             yield batch
 
 
-def _read_plain(text: str, separator: str, width: int, line: int) -> tuple[Batch, int] | None:
-    body = text.rstrip("\n").encode()
+def _read_plain(text: str, separator: str, width: int, line: int, decimals: set[int]) -> tuple[Batch, int] | None:
+    body = ("\n" + text).encode().rstrip(b"\n")  # Polars would take some first bytes for a compressed file's.
     codes = np.frombuffer(body, np.uint8)
-    count, quotes = np.count_nonzero(codes == ord("\n")) + 1, np.count_nonzero(codes == ord('"'))
-    if separator == " " or not separator.isascii() or quotes % 2 or (quotes and f'{separator} "' in text):
+    count, quotes = int(np.count_nonzero(codes == ord("\n"))), body.count(b'"') if '"' in text else 0
+    is_padded = separator == " " or (quotes and f'{separator} "' in text)
+    if is_padded or not separator.isascii() or quotes % 2 or not count:
         return None
-    schema = {str(at): pl.String for at in range(width)}
+    schema = {str(at): pl.Float64 if at in decimals else pl.String for at in range(width)}
     try:
-        cells = pl.read_csv(b"\n" + body, has_header=False, separator=separator, schema=schema, skip_lines=1)
+        cells = pl.read_csv(body, has_header=False, separator=separator, schema=schema, skip_lines=1)
     except pl.exceptions.PolarsError:
         return None
     # Polars pads a short line with gaps, so every separator must be accounted for.
     spare = np.count_nonzero(codes == ord(separator)) - count * (width - 1)
     if quotes and (spare or cells[:, -1].has_nulls()):
-        spare -= sum(cells.select(pl.all().str.count_matches(separator, literal=True).sum()).row(0))
-    is_blank = pl.all_horizontal(pl.all().fill_null("").str.strip_chars() == "")
-    may_be_blank = cells[:, 0].has_nulls() or (cells[:, 0].str.strip_chars() == "").any()
-    if len(cells) != count or spare or (may_be_blank and cells.select(is_blank).to_series().any()):
+        inside = pl.col(pl.String).str.count_matches(separator, literal=True).sum()
+        spare -= sum(cells.select(inside, pl.lit(0)).row(0))
+    if len(cells) != count or spare or _has_blank_row(cells):
         return None
-    return Batch(cells, np.arange(line, line + count)), int(count) - 1 + len(text) - len(text.rstrip("\n"))
+    return Batch(cells, np.arange(line, line + count)), count - 1 + len(text) - len(text.rstrip("\n"))
+
+
+def _has_blank_row(cells: pl.DataFrame) -> bool:
+    for column in cells:  # One column is usually enough to rule it out.
+        is_blank = column.is_null() if column.dtype.is_float() else column.fill_null("").str.strip_chars() == ""
+        if not is_blank.any():
+            return False
+    texts = pl.all().cast(pl.String).fill_null("").str.strip_chars()
+    return cells.select(pl.all_horizontal(texts == "")).to_series().any()
 
 
 def _read_any(text: str, stream: IO[str], separator: str, width: int, line: int) -> tuple[Batch, int]:

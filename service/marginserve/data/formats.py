@@ -108,7 +108,10 @@ def _open_workbook(path: Path, reading: Reading, expected: Collection[str]) -> T
             names = book.sheet_names
             if reading.sheet is not None and reading.sheet not in names:
                 raise DataError(f"There is no sheet {shorten(reading.sheet)}. The sheets are {listing(names)}.")
-            sheets = (book.get_sheet_by_name(name, load_merged_cells=False) for name in ([reading.sheet] if reading.sheet else names))
+            sheets = (
+                book.get_sheet_by_name(name, load_merged_cells=False)
+                for name in ([reading.sheet] if reading.sheet else names)
+            )
             sheet = next((sheet for sheet in sheets if sheet.height), None)
     except CalamineError as error:
         raise DataError(f"It cannot be read as a workbook ({error}). If it is a zip archive, unpack it.") from None

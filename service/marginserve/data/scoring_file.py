@@ -79,6 +79,7 @@ class ScoringFile:
             table.names = self._assumed_names(len(table.names), schema)
         positions = find_positions(table, schema.names)
         extra_position = None if extra is None else find_positions(table, [extra])[0]
+        table.decimal_columns -= {extra_position, *(positions[at] for at in schema.categorical)}
         for batch in table.batches():
             rows = encode_rows(columns_of(table, batch, positions, self.reading.missing), schema.features)
             carried = None if extra_position is None else as_text(batch.cells.to_series(extra_position))

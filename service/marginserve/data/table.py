@@ -37,6 +37,9 @@ class Table:
     unit: str = "line"  # What the user's editor calls a row.
     decimal: str | None = "."  # None if nothing in the file tells.
     notes: list[str] = field(default_factory=list)
+    # Columns of decimals that a text reader will turn into numbers at once, which is quicker.
+    # Take a column out, before reading, if its spelling matters.
+    decimal_columns: set[int] = field(default_factory=set)
 
     def __post_init__(self) -> None:
         if repeated := [name for name, count in Counter(self.names).items() if count > 1]:

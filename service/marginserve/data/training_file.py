@@ -72,6 +72,7 @@ def _read_table(table: Table, reading: Reading, selection: Selection) -> tuple[D
     label = find_positions(table, [selection.label])[0] if selection.label else None
     named = (selection.features, selection.ignore, selection.categorical, selection.nullable)
     wanted, ignored, categorical, nullable = (find_positions(table, names) for names in named)
+    table.decimal_columns -= {label, *categorical}
     batch = table.whole()
     if label is None:
         label = _default_label(table, batch.cells)

@@ -64,6 +64,8 @@ class App(Flask):
         if not (request_id and _SANE_ID.fullmatch(request_id)):
             request_id = f"{random.getrandbits(96):024x}"
         try:
+            if "marginserve.refusal" in current.environ:  # The server stopped reading the request.
+                raise current.environ["marginserve.refusal"]
             if self._key_digests:
                 self._authorise(current)
             response: Any = self.dispatch_request()

@@ -2,6 +2,7 @@
 
 import re
 import zlib
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -21,8 +22,6 @@ _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 
 
 def read_body(environ: dict[str, Any], limit: int) -> bytes:
-    if "marginserve.refusal" in environ:  # The server stopped reading it.
-        raise environ["marginserve.refusal"]
     declared = environ.get("CONTENT_LENGTH", "")
     size = int(declared) if declared.isdecimal() else None
     if size is None:  # Chunked, under a server that passes chunks on.
@@ -44,13 +43,12 @@ def check_row_count(count: int, settings: Settings) -> None:
 
 def parse_json(body: bytes, settings: Settings) -> Any:
     """In a large body, a list of numbers or of equal rows of numbers comes back as an array."""
+    if simdjson and len(body) > LARGE_BYTES and _NUMBERS_FOLLOW.search(body, 0, 1000):
+        # Any failure leads to the general way, which finds out exactly what is wrong.
+        with suppress(ValueError, TypeError, RuntimeError):
+            return _ArrayReader().read(body, settings)
     if len(body) > LARGE_BYTES or body.count(b"[") + body.count(b"{") > settings.max_depth:
-        containers = _check_nesting(body, settings)
-        if simdjson and len(body) > LARGE_BYTES and _NUMBERS_FOLLOW.search(body, 0, 1000):
-            try:
-                return _ArrayReader().read(body, containers)
-            except (ValueError, TypeError, RuntimeError):
-                pass  # Not all numbers, or not JSON. The general way finds out exactly what is wrong.
+        _check_nesting(body, settings)
     try:
         return orjson.loads(body.removeprefix(b"\xef\xbb\xbf"))
     except orjson.JSONDecodeError as error:
@@ -72,8 +70,8 @@ def _decompress(body: bytes, encoding: str, limit: int) -> bytes:
     raise Refusal(400, f"The body is not one whole {encoding} stream, as Content-Encoding says.")
 
 
-def _check_nesting(body: bytes, settings: Settings) -> int:
-    """Refuse, before parsing, what would take far more memory than its size. Returns the [ and { in it."""
+def _check_nesting(body: bytes, settings: Settings) -> None:
+    """Refuse, before parsing, what would take far more memory than its size."""
     most = 2 * settings.max_rows + 10_000
     count, depth = _measure(body, most)
     if count > most or depth > settings.max_depth:
@@ -81,7 +79,6 @@ def _check_nesting(body: bytes, settings: Settings) -> int:
         if depth > settings.max_depth:
             raise invalid(("", f"nests deeper than the limit of {settings.max_depth} (--max-depth)"))
         check_row_count(outside_strings if outside_strings > most else 0, settings)
-    return count
 
 
 def _measure(body: bytes, most: int) -> tuple[int, int]:
@@ -106,25 +103,30 @@ class _ArrayReader:
     It flattens what is nested, so every bracket in the body must be accounted for.
     """
 
-    def read(self, body: bytes, containers: int) -> Any:
-        self._seen = 0
-        document = self._convert(simdjson.Parser().parse(body), "")
+    def read(self, body: bytes, settings: Settings) -> Any:
+        codes = np.frombuffer(body, np.uint8)
+        containers, self._seen = np.count_nonzero(codes == ord("[")) + np.count_nonzero(codes == ord("{")), 0
+        if containers > 2 * settings.max_rows:
+            raise ValueError("too many rows")
+        document = self._convert(simdjson.Parser().parse(body), "", settings.max_depth - 1)
         if self._seen != containers:
             raise ValueError("a list is nested where a number should be")
         return document
 
-    def _convert(self, node: Any, key: str) -> Any:
+    def _convert(self, node: Any, key: str, depth_left: int) -> Any:
         if not isinstance(node, simdjson.Object | simdjson.Array):
             return node
+        if not depth_left:
+            raise ValueError("too deep")
         self._seen += 1
         if isinstance(node, simdjson.Object):
             if len(node) > 64:  # Each look-up is a search.
                 raise ValueError("too many keys")
             if len(names := list(node)) > len(set(names)):
                 raise ValueError("a repeated key")
-            return {name: self._convert(node[name], name) for name in names}
+            return {name: self._convert(node[name], name, depth_left - 1) for name in names}
         if key not in ("instances", "data", "inputs") or not len(node) or isinstance(node[0], simdjson.Object):
-            return [self._convert(item, "") for item in node]
+            return [self._convert(item, "", depth_left - 1) for item in node]
         values = np.frombuffer(node.as_buffer(of_type="d"))
         if not isinstance(node[0], simdjson.Array):
             return values

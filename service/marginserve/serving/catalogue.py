@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from marginserve.core.schema import NamedSchema
+from marginserve.serving.offloading import leave_event_loop
 from marginserve.serving.refusals import Refusal
 from marginserve.serving.registry import Served
 from marginserve.serving.service import Service
@@ -50,6 +51,7 @@ def decision_map(served: Served) -> dict[str, Any]:
     schema = served.model.schema
     if not isinstance(schema, NamedSchema) or schema.width != 2 or schema.categorical:
         raise Refusal(404, "Only a model with exactly two features, both numbers, has a map.")
+    leave_event_loop()
     low, high = served.profile.ranges
     padding = 0.15 * np.where(high > low, high - low, 1 + np.abs(low))
     x, y = np.linspace(low - padding, high + padding, MAP_SIDE).T

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from marginserve.errors import ModelNotFoundError, StoreError, listing, shorten
+from marginserve.serving.offloading import leave_event_loop
 from marginserve.serving.refusals import Refusal, invalid
 from marginserve.serving.row_fields import RowsField, rows_field
 from marginserve.store.versions import MANIFEST_FILE, State, Store, Stored
@@ -71,6 +72,8 @@ class Registry:
         return slot.shadow if slot.shadow and slot.shadow.version == version else self._find_pinned(name, version)
 
     def _find_pinned(self, name: str, version: int) -> Served:
+        if (name, version) not in self._pinned:
+            leave_event_loop()
         try:
             served = self._pinned.get((name, version)) or self._load(name, version)
         except ModelNotFoundError as error:

@@ -3,6 +3,7 @@
 What a row must hold depends on the model, so `row_fields` checks the rows once the model is known.
 """
 
+from functools import lru_cache
 from typing import Any, ClassVar
 
 import numpy as np
@@ -94,6 +95,19 @@ class PredictRequest(Body):
     features = fields.Raw(metadata=_ROW, **_messages(""))
     instances = _instances()
     explain = Flag(metadata={"description": "Add what makes up each score."}, **_messages(""))
+
+    def check(self, document: Any) -> dict[str, Any]:
+        """The schema sees only what surrounds the rows. For most callers that never varies, so it is asked once."""
+        if type(document) is dict and type(name := document.get("model", "")) is str and len(name) < 100:
+            rows = document.get("features")
+            if rows is not None and len(document) == 1 + ("model" in document):
+                return {**_checked_surroundings(document.get("model")), "features": rows}
+        return super().check(document)
+
+
+@lru_cache(maxsize=256)
+def _checked_surroundings(model: str | None) -> dict[str, Any]:
+    return Body.check(PredictRequest(), {"model": model})
 
 
 class V1Request(Body):

@@ -16,6 +16,7 @@ from marginserve.errors import RowError
 from marginserve.serving.body import check_row_count
 from marginserve.serving.drift import DriftMonitor
 from marginserve.serving.metrics import Metrics
+from marginserve.serving.offloading import leave_event_loop
 from marginserve.serving.refusals import from_marshmallow, invalid
 from marginserve.serving.registry import Registry, Served
 from marginserve.serving.row_fields import Locate
@@ -23,7 +24,8 @@ from marginserve.serving.settings import Settings
 from marginserve.serving.shadow import ShadowScorer
 from marginserve.store.versions import Store
 
-UPKEEP_SECONDS = 0.25
+UPKEEP_SECONDS = 0.5
+MAX_INLINE_COST = 5e7  # In multiplications: a few milliseconds. A row's JSON costs as much as 10,000.
 
 
 class Service:
@@ -42,6 +44,8 @@ class Service:
     def infer(self, served: Served, rows: Any, locate: Locate) -> tuple[Matrix, Prediction]:
         """`rows` is a list or a two-dimensional array, unchecked. Returns them encoded, and their prediction."""
         check_row_count(len(rows), self.settings)
+        if len(rows) * (served.model.row_cost + 10_000) > MAX_INLINE_COST:
+            leave_event_loop()
         try:
             encoded = served.rows.deserialize(rows, locate=locate)
             prediction = served.model.predict(Encoded(encoded))

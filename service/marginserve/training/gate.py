@@ -68,7 +68,8 @@ def _verdict(new_hits: Mask, live_hits: Mask, weights: Floats) -> int:
 
 
 def _among(hashes: NDArray[np.uint64], ordered: NDArray[np.uint64]) -> Mask:
-    found: Mask = np.append(ordered, np.uint64(0))[np.searchsorted(ordered, hashes)] == hashes
+    order, found = np.argsort(hashes), np.empty(len(hashes), dtype=bool)  # Sorted look-ups stay in the cache.
+    found[order] = np.append(ordered, np.uint64(0))[np.searchsorted(ordered, hashes[order])] == hashes[order]
     return found
 
 

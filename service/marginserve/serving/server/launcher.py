@@ -1,7 +1,6 @@
 """Start gunicorn."""
 
 import gc
-import math
 import os
 import shlex
 import shutil
@@ -17,10 +16,9 @@ from gunicorn.util import parse_address
 from prometheus_client import values
 
 from marginserve.errors import OptionError, StoreError
-from marginserve.serving.app import create_app
+from marginserve.serving.app import App, create_app
 from marginserve.serving.catalogue import example_request
 from marginserve.serving.logs import LOGGING
-from marginserve.serving.server.bridge import Bridge
 from marginserve.serving.server.worker import Worker
 from marginserve.serving.settings import Settings
 from marginserve.store.versions import Store
@@ -43,15 +41,14 @@ def launch(settings: Settings) -> None:
 
 class _Application(BaseApplication):  # type: ignore[misc]
     def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+        self.settings = settings
         super().__init__()
 
     def load_config(self) -> None:
         config = {
-            "bind": self._settings.bind,
-            "workers": self._settings.workers or joblib.cpu_count(),  # It heeds affinity and cgroup quotas.
+            "bind": self.settings.bind,
+            "workers": self.settings.workers or joblib.cpu_count(),  # It heeds affinity and cgroup quotas.
             "worker_class": Worker,
-            "keepalive": math.ceil(self._settings.client_timeout),
             "logconfig_dict": LOGGING,
             "control_socket_disable": True,
             "proc_name": "marginserve",
@@ -62,20 +59,20 @@ class _Application(BaseApplication):  # type: ignore[misc]
         for name, value in config.items():
             self.cfg.set(name, value)
 
-    def load(self) -> Bridge:
-        bridge = Bridge(create_app(self._settings), self._settings.max_body_bytes)
+    def load(self) -> App:
+        app = create_app(self.settings)
         # A batch makes thousands of short-lived lists, and the collector would keep stopping to look at them.
         gc.freeze()
         gc.set_threshold(20_000)
-        return bridge
+        return app
 
     def _greet(self, server: Any) -> None:
-        url, store = str(server.LISTENERS[0]).replace("0.0.0.0", "127.0.0.1"), Store(self._settings.store)
+        url, store = str(server.LISTENERS[0]).replace("0.0.0.0", "127.0.0.1"), Store(self.settings.store)
         advice = "There is no model yet. `marginserve train` makes some, and they go live without a restart."
         for name in store.names()[-1:]:
             with suppress(StoreError):
                 body = orjson.dumps(example_request(store.load(name))).decode()
-                key = ' -H "X-API-Key: $KEY"' if self._settings.api_keys else ""
+                key = ' -H "X-API-Key: $KEY"' if self.settings.api_keys else ""
                 is_printable = len(body) < 2000 and body.isprintable()
                 call = f"/predict -d {shlex.quote(body)}" if is_printable else f"/models/{name}"
                 where = f"--unix-socket {shlex.quote(url[5:])} localhost" if url.startswith("unix:") else url

@@ -216,7 +216,7 @@ def _two_to_the(exponent: Any) -> Any:
 @compiled
 def subtract_scores(points: Points, sources: Ints, weights: Floats, targets: Ints, residuals: Floats) -> None:
     """residuals[j] -= Σ weights[i]·K(sources[i], targets[j]), a panel of targets at a time."""
-    size = 512 if points.common_count < 256 else 256
+    size = 512 if points.common_count < 64 else 256 if points.common_count < 512 else 128
     panel = new_panel(points, targets, size)
     out = aligned_lines(1, size, points.values)[0]
     totals = aligned_lines(1, size, weights)[0]

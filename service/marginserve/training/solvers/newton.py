@@ -149,7 +149,7 @@ def _line_search(near: Floats, count: int, sigma: float, start_slope: float, bas
     """The step length at which the slope, a rising piecewise linear function, is nearly zero."""
     trials, lower, upper, clipped, changes = near[0], near[1], near[2], near[3], near[4]
     length, too_short, too_long = 1.0, 0.0, np.inf
-    for _ in range(50):
+    for _ in range(200):
         slope, curvature = start_slope + length * base_curvature, base_curvature
         for at in range(count):
             trial = trials[at] - length * sigma * changes[at]
