@@ -18,7 +18,7 @@ from tests.support import blobs, customers
 @pytest.mark.parametrize("kernel", ["linear", "rbf", "poly"])
 def test_a_row_scores_the_same_alone_and_its_explanation_adds_up(kernel, classes, as_sparse):
     X, y = blobs(300, 30, classes)
-    X = sparse.csr_array(X * (X > np.linspace(0, 2.5, 30))) if as_sparse else X
+    X = sparse.csr_array(X * (np.linspace(0, 2.5, 30) < X)) if as_sparse else X
     model = marginserve.fit(X, y, kernel=kernel, C=100)
     prediction = model.predict(X)
     assert [model.predict(X[[at]]).score[0] for at in range(20)] == pytest.approx(prediction.score[:20], abs=1e-9)

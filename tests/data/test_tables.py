@@ -1,6 +1,7 @@
 import csv
 import gzip
 import io
+import json
 import re
 
 import numpy as np
@@ -8,6 +9,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
+import marginserve
 from marginserve.data import delimited, text
 from tests.support import command, customers, predict, train, write
 
@@ -56,6 +58,8 @@ SAVED_AS = {
     "trailing-separator.csv": lambda: CLEAN.replace("\n", ",\n"),
     "row-names.csv": lambda: CLEAN.removeprefix("id,"),
     "zipped.csv.gz": lambda: gzip.compress(CLEAN.encode()),
+    "python.jsonl": lambda: "".join(json.dumps(row) + "\n" for row in FRAME.to_dict("records")),
+    "slips.csv": lambda: CLEAN.replace("pro", "Pro.", 2),
     "lines.jsonl": lambda: FRAME.to_json(orient="records", lines=True),
     "book.xlsx": lambda: workbook(startrow=2, startcol=1),
     "columns.parquet": parquet,
@@ -192,6 +196,9 @@ def test_a_word_can_be_declared_a_gap_for_good(store, tmp_path):
     file = write(tmp_path / "a.csv", with_cell(40, "age", "unknown"))
     assert train(file, store, "--missing", "unknown")["model"]["features"][0]["nullable"]
     assert len(predict(file, store)) == 120
+    train(FRAME.replace("pro", "unknown"), store, "--missing", "unknown", name="plans")
+    word, gap = marginserve.load("plans", store=store).predict([[30, 1, "unknown", True], [30, 1, None, True]]).score
+    assert word == pytest.approx(gap)
 
 
 def test_a_test_file_that_spells_its_classes_differently(clean, store, tmp_path):

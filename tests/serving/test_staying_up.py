@@ -27,6 +27,7 @@ def strict(zoo):
 def test_limits(strict):
     large = BODY + b" " * 2**20
     assert strict.post("/predict", data=large).json()["code"] == "too_large"
+    assert strict.post("/predict", data=large * 20, headers={"Connection": "close"}).status_code == 413
     assert strict.post("/predict", data=iter([large[:9], large[9:]])).status_code == 413
     assert (
         strict.post("/predict", data=gzip.compress(large * 50), headers={"Content-Encoding": "gzip"}).status_code == 413

@@ -22,7 +22,7 @@ def assert_optimal(model, X, y, C):
     alphas[model.support[0].rows] = model.support[0].multipliers
     assert abs(alphas.sum()) <= 1e-8 * np.abs(alphas).sum()
     alphas *= signs
-    assert 0 <= alphas.min() and alphas.max() <= C
+    assert alphas.min() >= 0 and alphas.max() <= C
     prediction, slack = model.predict(X), 1e-8 * alphas.mean()
     assert (signs * prediction.score)[alphas < C - slack].min(initial=1) > 1 - 1.5e-3
     assert (signs * prediction.score)[alphas > slack].max(initial=1) < 1 + 1.5e-3
@@ -123,9 +123,9 @@ def test_identical_rows_give_finite_distances(kernel):
     assert (prediction.label[0], prediction.distance_to_boundary[0], prediction.distance_to_margin[0]) == (0, 0, 0)
 
 
-@pytest.mark.parametrize(("C", "memory_mb"), [(1, 1024), (3000, 1024), (1, 16)])
-def test_more_rows_than_one_working_set(C, memory_mb):
-    X, y = blobs(6000, 3)
+@pytest.mark.parametrize(("columns", "C", "memory_mb"), [(3, 1, 1024), (3, 3000, 1024), (3, 1, 16), (100, 1, 1024)])
+def test_more_rows_than_one_working_set(columns, C, memory_mb):
+    X, y = blobs(6000, columns)
     first, second = (marginserve.fit(X, y, kernel="rbf", C=C, memory_mb=memory_mb) for _ in range(2))
     assert_optimal(first, X, y, C)
     assert np.array_equal(first.support[0].multipliers, second.support[0].multipliers)

@@ -42,7 +42,7 @@ json_flag = click.option("--json", "as_json", is_flag=True, help="Print JSON in 
 
 def reading_flags(command: F) -> F:
     for flag in (
-        click.option("--sheet", help="The sheet of a workbook. By default the first that is not empty."),
+        click.option("--sheet", help="The sheet of a workbook. By default the first that holds a table."),
         click.option("--missing", type=NAMES, help="More words that mean a gap."),
         click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark."),
         click.option("--header/--no-header", default=None, help="Whether the first row names the columns."),

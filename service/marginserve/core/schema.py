@@ -24,6 +24,12 @@ def fold(text: str) -> str:
     return unicodedata.normalize("NFKC", text).strip(" \t\r\n\0").lower()
 
 
+def near_spelling(value: object) -> str:
+    """The same for values that differ only in case or a closing full stop. Single letters are codes."""
+    text = str(value)
+    return text if len(text) == 1 else fold(text).removesuffix(".")
+
+
 def category_text(value: object) -> str:
     """A value spelled as a file would spell it, so that 3.0, 3 and "3" are one category."""
     if isinstance(value, float) and value.is_integer():
@@ -37,6 +43,7 @@ class Feature:
     name: str
     categories: tuple[str, ...] | None = None  # None for a number.
     has_gaps: bool = False
+    gap_words: tuple[str, ...] = ()  # More than the usual, for a category.
 
     @property
     def kind(self) -> str:
@@ -48,15 +55,16 @@ class Feature:
         """Encode one value of a categorical feature."""
         text = "" if value is None else category_text(value)
         known = self._codes.get(text)
-        return self._folded_codes.get(fold(text), UNSEEN) if known is None else known
+        return self._near_codes.get(fold(text).removesuffix("."), UNSEEN) if known is None else known
 
     @cached_property
     def _codes(self) -> dict[str, float]:
         return {text: float(code) for code, text in enumerate(self.categories or ())}
 
     @cached_property
-    def _folded_codes(self) -> dict[str, float]:
-        return {fold(text): code for text, code in self._codes.items()} | dict.fromkeys(GAP_WORDS, GAP)
+    def _near_codes(self) -> dict[str, float]:
+        near = {fold(text).removesuffix("."): code for text, code in self._codes.items()}
+        return near | dict.fromkeys([*GAP_WORDS, *map(fold, self.gap_words)], GAP)
 
 
 @dataclass(frozen=True)

@@ -17,17 +17,17 @@ class Column:
     def __init__(self, table: Table, batch: Batch, position: int, missing: Sequence[str], plain: pl.Series) -> None:
         self.name, self.position = table.names[position], position
         self.cells = batch.cells.to_series(position)
-        self._table, self._lines, self._missing, self._plain = table, batch.lines, missing, plain
+        self._table, self._lines, self.missing, self._plain = table, batch.lines, missing, plain
 
     @cached_property
     def numbers(self) -> Numbers:
-        if self._plain.has_nulls() or self._missing:
-            return parse_numbers(self.cells, self._table.decimal, self._missing)
+        if self._plain.has_nulls() or self.missing:
+            return parse_numbers(self.cells, self._table.decimal, self.missing)
         return Numbers(self._plain)
 
     @cached_property
     def spellings(self) -> tuple[Ints, list[str | None]]:
-        return distinct_spellings(self.cells, self._missing)
+        return distinct_spellings(self.cells, self.missing)
 
     def checked_numbers(self, remedy: str = "") -> pl.Series:
         values, is_word, is_ambiguous = self.numbers

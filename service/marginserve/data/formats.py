@@ -1,6 +1,7 @@
 """Tell the format of a file from its contents, and open it."""
 
 import io
+import re
 import zlib
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -22,6 +23,7 @@ from marginserve.data.text import SAMPLE_LINES, TextFile, read_lines
 from marginserve.errors import DataError, listing, shorten
 
 BATCH_CELLS = 1_000_000
+_PYTHON_NAN = re.compile(r'": ?NaN(?=[,}])')  # Not JSON, but what Python's json module writes for a gap.
 
 
 @contextmanager
@@ -78,7 +80,8 @@ def _open_json_lines(file: TextFile, start: str) -> Table:
             while text := read_lines(stream):
                 try:
                     if text.strip():
-                        yield pl.read_ndjson(io.BytesIO(text.encode()), infer_schema_length=None)
+                        content = _PYTHON_NAN.sub('": null', text).encode()
+                        yield pl.read_ndjson(io.BytesIO(content), infer_schema_length=None)
                 except pl.exceptions.PolarsError as error:
                     reason = str(error).partition("\n")[0][:200]
                     raise DataError(f"It is not JSON Lines, with one object on each line: {reason}.") from None
@@ -112,7 +115,11 @@ def _open_workbook(path: Path, reading: Reading, expected: Collection[str]) -> T
                 book.get_sheet_by_name(name, load_merged_cells=False)
                 for name in ([reading.sheet] if reading.sheet else names)
             )
-            sheet = next((sheet for sheet in sheets if sheet.height), None)
+            filled = [sheet for sheet in sheets if sheet.height]
+            # A cover sheet holds a title or two, and no table.
+            sheet = next(
+                (sheet for sheet in filled if min(sheet.height, sheet.width) > 1), filled[0] if filled else None
+            )
     except CalamineError as error:
         raise DataError(f"It cannot be read as a workbook ({error}). If it is a zip archive, unpack it.") from None
     if sheet is None or sheet.start is None:
@@ -129,7 +136,7 @@ def _open_workbook(path: Path, reading: Reading, expected: Collection[str]) -> T
     def batches() -> Iterator[Batch]:
         rest, width = chain(sample[layout.first_row :], records), len(layout.names)
         while part := list(islice(rest, BATCH_CELLS // width + 1)):
-            yield Batch.of_records([row for _, row in part], [line for line, _ in part], width)
+            yield Batch.of_records([row[:width] for _, row in part], [line for line, _ in part], width)
 
     decimal = reading.decimal or find_decimal_mark([row for _, row in sample], ",")
     return Table(layout.names, layout.has_header, batches(), "row", decimal, layout.notes)

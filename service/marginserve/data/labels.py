@@ -42,12 +42,6 @@ def match_class(classes: Sequence[Label], wanted: object) -> int | None:
     return alike[0] if len(alike) == 1 else None
 
 
-def near_spelling(label: object) -> str:
-    """The same for labels that differ only in case or a closing full stop. Single letters are codes."""
-    text = str(label)
-    return text if len(text) == 1 else fold(text).removesuffix(".")
-
-
 def find_class(classes: Sequence[Label], wanted: object, flag: str) -> int:
     found = match_class(classes, wanted)
     if found is None:

@@ -54,6 +54,8 @@ def find_layout(sample: Sequence[Sequence[str]], header: bool | None, expected: 
     skipped = first if row is None else row
     notes = [f"Skipped {skipped} row{'s' * (skipped > 1)} above the table."] if skipped else []
     if row is None:
+        if width > 1 and not any(record[-1].strip() for record in sample[first:]):  # A separator ends each line.
+            width -= 1
         return Layout([numbered_name(at) for at in range(width)], False, first, notes)
     names = [cell.strip() for cell in top[row]]
     if len(names) < width:  # R leaves out the name of its row names; others end data lines with a separator.

@@ -6,7 +6,7 @@ from collections import Counter
 import numpy as np
 import polars as pl
 
-from marginserve.core.schema import Feature, category_text, fold
+from marginserve.core.schema import Feature, category_text, near_spelling
 from marginserve.data.columns import Column
 from marginserve.data.numbers import as_text
 from marginserve.data.table import numbered_name
@@ -63,15 +63,15 @@ def describe(column: Column, is_wanted: bool, is_categorical: bool) -> Feature |
 
 
 def _categories(column: Column) -> Feature:
-    """Spellings that differ only in case are one category, under the commonest. Single letters are codes."""
+    """Near spellings are one category, under the commonest."""
     codes, spellings = column.spellings
     groups: dict[str, Counter[str]] = {}
     for spelling, count in zip(spellings, np.bincount(codes).tolist(), strict=True):
         if spelling is not None:
             text = category_text(spelling)
-            groups.setdefault(text if len(text) == 1 else fold(text), Counter())[text] += count
+            groups.setdefault(near_spelling(text), Counter())[text] += count
     categories = sorted(group.most_common(1)[0][0] for group in groups.values())
-    return Feature(column.name, tuple(categories), None in spellings)
+    return Feature(column.name, tuple(categories), None in spellings, tuple(column.missing))
 
 
 def _is_id(column: Column, values: pl.Series) -> bool:

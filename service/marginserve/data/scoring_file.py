@@ -10,10 +10,10 @@ import polars as pl
 
 from marginserve.core.matrix import Ints, Matrix
 from marginserve.core.model import Label, Model, Prediction
-from marginserve.core.schema import Encoded, NamedSchema, Schema, SparseSchema
+from marginserve.core.schema import Encoded, NamedSchema, Schema, SparseSchema, near_spelling
 from marginserve.data.columns import columns_of, distinct_spellings, encode_rows
 from marginserve.data.formats import open_file
-from marginserve.data.labels import match_class, near_spelling, parse_labels
+from marginserve.data.labels import match_class, parse_labels
 from marginserve.data.libsvm import LibsvmFile
 from marginserve.data.numbers import as_text
 from marginserve.data.settings import Reading

@@ -10,11 +10,11 @@ import polars as pl
 
 from marginserve.core.matrix import Ints
 from marginserve.core.model import Label
-from marginserve.core.schema import Feature, NamedSchema, SparseSchema, find_columns, fold
+from marginserve.core.schema import Feature, NamedSchema, SparseSchema, find_columns, fold, near_spelling
 from marginserve.data.columns import columns_of, distinct_spellings, encode_rows
 from marginserve.data.dataset import Dataset
 from marginserve.data.formats import naming, open_file
-from marginserve.data.labels import MAX_CLASSES, check_classes, find_class, near_spelling, parse_labels
+from marginserve.data.labels import MAX_CLASSES, check_classes, find_class, parse_labels
 from marginserve.data.libsvm import LibsvmFile
 from marginserve.data.roles import describe
 from marginserve.data.settings import Reading, Selection

@@ -51,7 +51,7 @@ class App(Flask):
 
     def create_url_adapter(self, request: Request | None) -> MapAdapter | None:
         """Routes do not depend on the host, so it need not be parsed."""
-        return request and MapAdapter(self.url_map, "", "/", "", "http", request.path, request.method)
+        return MapAdapter(self.url_map, "", "/", "", "http", request.path, request.method) if request else None
 
     def ensure_sync(self, func: Any) -> Any:
         """No view is a coroutine."""

@@ -5,7 +5,6 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from flask import Flask, request
-
 from werkzeug.exceptions import NotFound
 
 from marginserve.serving.replies import Reply, json_reply

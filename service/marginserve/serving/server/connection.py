@@ -85,11 +85,11 @@ class Connection(asyncio.Protocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._shared.connections.discard(self)
-        self._shared.room += self._body.tell() + sum(len(body) for _, body in self._waiting)
-        self._parser, self._body = None, io.BytesIO()
-        self._waiting.clear()
+        self._stop_receiving()
 
     def data_received(self, data: bytes) -> None:
+        if self._parser is None:
+            return
         if self._head_bytes is not None:
             self._head_bytes += len(data)
             # Java's client offers HTTP/2 like this by default, and the parser would then skip the body.
@@ -174,6 +174,11 @@ class Connection(asyncio.Protocol):
             self._waiting.append((self._environ, body))
             self._environ, self._body = None, io.BytesIO()
 
+    def _stop_receiving(self) -> None:
+        self._shared.room += self._body.tell() + sum(len(body) for _, body in self._waiting)
+        self._parser, self._environ, self._body = None, None, io.BytesIO()
+        self._waiting.clear()
+
     def _answer_waiting(self) -> None:
         transport = self._transport
         while self._waiting and not (self._is_in_thread or self._is_write_blocked or transport.is_closing()):
@@ -209,8 +214,13 @@ class Connection(asyncio.Protocol):
         self._waited = 0.0
         if not self._transport.is_closing():
             self._transport.write(reply)
-            if not environ["marginserve.keep_alive"]:
+            if environ["marginserve.keep_alive"]:
+                return
+            if self._head_bytes == 0:
                 self._transport.close()
+            else:  # The client is still sending. Closing now would reset the connection and lose it the reply.
+                self._stop_receiving()
+                self._transport.write_eof()
 
 
 def _refused(status: int, sentence: str) -> Environ:

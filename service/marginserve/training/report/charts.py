@@ -47,8 +47,9 @@ def score_distribution(trained: Trained) -> Chart:
     else:
         is_right = trained.prediction.class_index == labels
         groups = {"right": scores[is_right], "wrong": scores[~is_right]}
+    reach = 1.2 if trained.model.algorithm == "svm" else 1e-9  # Enough to show the margin.
     low, high = np.percentile(scores, [0.5, 99.5])
-    edges = np.linspace(min(low, -1.2), max(high, 1.2), int(np.clip(np.sqrt(len(scores)) * 2, 12, 50)) + 1)
+    edges = np.linspace(min(low, -reach), max(high, reach), int(np.clip(np.sqrt(len(scores)) * 2, 12, 50)) + 1)
     counts = [np.histogram(np.clip(group, edges[0], edges[-1]), edges)[0] for group in groups.values()]
     top = 1.05 * max(each.max() for each in counts)
     plot = Plot((edges[0], edges[-1]), (0, top), "score", "rows")
@@ -124,7 +125,9 @@ def heat_map(search: Search) -> dict[str, Any]:
     low, high = max(min(scores), max(scores) - 0.1), max(scores)
     rows: dict[str, dict[object, Any]] = {}
     for trial in search.trials:
-        name = ", ".join(f"{key} {value}" for key, value in trial.values.items() if key != across)
+        name = ", ".join(
+            f"{key} {value}".removeprefix("kernel ") for key, value in trial.values.items() if key != across
+        )
         heat = max(0.0, ((trial.score or low) - low) / (high - low or 1))
         cell = {"score": trial.score, "folds": trial.folds, "heat": heat, "is_best": trial.values == search.best}
         rows.setdefault(name, {})[trial.values.get(across, "")] = cell

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numba
 import numpy as np
+from scipy.sparse import csr_array
 
 from marginserve.core.kernels import DENSE_SHARE, Kernel
 from marginserve.core.matrix import Floats, Ints, Sparse
@@ -17,6 +18,7 @@ from marginserve.training.solvers.jit import by_type, compiled, inlined, inner, 
 from marginserve.training.solvers.rows import Rows, as_rows, entries
 
 LANES = 64  # Panels are padded to a multiple of this, which spares every loop a slow remainder.
+MIN_BLAS_WIDTH = 80
 RARE, WIDE = -1, -2
 
 
@@ -28,6 +30,7 @@ class Points(NamedTuple):
     values: Any  # float32 or float64
     bases: Any
     wide: Floats  # The columns whose differences must be taken directly.
+    full: Any  # The values as a matrix, if rows are so long and full that BLAS is quicker. Else empty.
     common_count: int
     width: int
     degree: int  # 0 for rbf.
@@ -49,12 +52,25 @@ def make_points(vectors: Sparse, kernel: Kernel, dtype: type[np.floating[Any]]) 
         values=np.empty(vectors.nnz, dtype=dtype),
         bases=np.full(count, kernel.coef0 / 2, dtype=dtype),
         wide=np.ascontiguousarray(vectors[:, wide].toarray() * scale) if wide.size else np.empty((count, 0)),
+        full=np.empty((0, 0), dtype),
         common_count=int(common.sum()),
         width=width,
         degree=0 if is_rbf else kernel.degree,
     )
     _fill_points(rows, lines, scale, points)
+    is_full = 2 * vectors.nnz > count * width and (common | (filled == 0)).all()
+    if is_full and points.common_count >= MIN_BLAS_WIDTH:
+        full = csr_array(
+            (points.values, points.columns.view(np.int32), vectors.indptr), (count, points.common_count)
+        ).toarray()
+        return points._replace(full=full)
     return points
+
+
+def dot_products(points: Points, ids: Ints) -> Any:
+    """Of all pairs of `ids`, or nothing if they are better computed one row at a time."""
+    rows = points.full[ids] if points.full.size else points.full
+    return rows @ rows.T
 
 
 @compiled
@@ -168,6 +184,23 @@ def kernel_row(points: Points, row: int, ids: Ints, panel: Any, out: Any) -> Non
         while link:
             out[links[link, 1]] += values[at] * link_values[link]
             link = links[link, 0]
+    _apply_kernel(points, row, ids, out)
+
+
+@inner
+def kernel_row_from_products(points: Points, row: int, ids: Ints, bases: Any, products: Any, out: Any) -> None:
+    """The same, given the dot products and the bases of `ids`."""
+    base = points.bases[row]
+    for j in range(len(ids)):
+        out[j] = base + bases[j] + products[j]
+    for j in range(len(ids), padded(len(ids))):
+        out[j] = 0
+    _apply_kernel(points, row, ids, out)
+
+
+@inlined
+def _apply_kernel(points: Points, row: int, ids: Ints, out: Any) -> None:
+    size = padded(len(ids))
     for column in range(points.wide.shape[1]):
         for j in range(len(ids)):
             out[j] -= (points.wide[row, column] - points.wide[ids[j], column]) ** 2 / 2
@@ -233,3 +266,26 @@ def subtract_scores(points: Points, sources: Ints, weights: Floats, targets: Int
         clear_panel(panel, used)
         for j in range(len(ids)):
             residuals[start + j] -= totals[j]
+
+
+def subtract_scores_by_blas(points: Points, sources: Ints, weights: Floats, targets: Ints, residuals: Floats) -> None:
+    for first in range(0, len(sources), 2048):
+        some, rows = slice(first, first + 2048), points.full[sources[first : first + 2048]]
+        for start in range(0, len(targets), 1024):
+            ids = targets[start : start + 1024]
+            _subtract_block(points, sources[some], weights[some], ids, rows @ points.full[ids].T, residuals[start:])
+
+
+@compiled
+def _subtract_block(
+    points: Points, sources: Ints, weights: Floats, ids: Ints, products: Any, residuals: Floats
+) -> None:
+    lines = aligned_lines(2, padded(len(ids)), points.values)
+    out, bases = lines[0], lines[1]
+    for j in range(len(ids)):
+        bases[j] = points.bases[ids[j]]
+    for at in range(len(sources)):
+        kernel_row_from_products(points, sources[at], ids, bases, products[at], out)
+        weight = weights[at]
+        for j in range(len(ids)):
+            residuals[j] -= weight * out[j]

@@ -44,13 +44,23 @@ def column_at(columns: Any, position: Any) -> Any:
     return lambda columns, position: position
 
 
-@inlined
-def dot(rows: Rows, row: int, weights: Floats) -> float:
-    columns, values = entries(rows, row)
-    total = 0.0
-    for at in range(len(values)):
-        total += values[at] * weights[column_at(columns, at)]
-    return total
+@by_type
+def dot(rows: Any, row: Any, weights: Any) -> Any:
+    if isinstance(rows, numba.types.Array):
+        return lambda rows, row, weights: inner_product(rows[row], weights)
+
+    def sparse_dot(rows: Rows, row: Any, weights: Any) -> Any:
+        # Two at a time by hand. Left to itself the compiler gathers, which is slower on short rows.
+        starts, columns, values = rows
+        at, last, one = np.uint64(starts[row]), np.uint64(starts[row + 1]), np.uint64(1)
+        even = odd = 0.0
+        while at + one < last:
+            even += values[at] * weights[columns[at]]
+            odd += values[at + one] * weights[columns[at + one]]
+            at += one + one
+        return even + odd + (values[at] * weights[columns[at]] if at < last else 0.0)
+
+    return sparse_dot
 
 
 @inlined

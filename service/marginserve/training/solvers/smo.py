@@ -17,7 +17,7 @@ import numpy as np
 from marginserve.core.kernels import Kernel
 from marginserve.core.matrix import Floats, Ints, Matrix
 from marginserve.errors import FitError
-from marginserve.training.solvers.kernel_rows import Points, make_points, subtract_scores
+from marginserve.training.solvers.kernel_rows import Points, make_points, subtract_scores, subtract_scores_by_blas
 from marginserve.training.solvers.linear import LinearSolver
 from marginserve.training.solvers.low_rank import factor_kernel
 from marginserve.training.solvers.newton import MAX_CHOLESKY_WIDTH
@@ -82,7 +82,7 @@ class _Fit:
         self._points = solver.single if self._is_single else solver.double
         self._multipliers, self._residuals = np.zeros(self._count), problem.signs.copy()
         self._steps = 0
-        self._whole_set = min(WHOLE_SET, math.isqrt(solver.memory // 16))
+        self._whole_set = min(WHOLE_SET, math.isqrt(solver.memory // 24))
         self._patience = 50_000 + 20 * self._count  # The steps after which to try the low-rank way.
         # A dual objective D proves that the margin is at most 1/√(2D). Past this, rounding hides it.
         self._max_dual = 1e11 / (solver.diagonal[problem.ids].max() or np.inf) if problem.is_hard else np.inf
@@ -174,8 +174,10 @@ class _Fit:
         moved = np.flatnonzero(changes)
         if not (len(moved) and len(targets)):
             return
-        update = partial(subtract_scores, self._points, sources[moved], changes[moved])
-        if self._solver.threads == 1 or len(moved) * len(targets) < 200_000:
+        by_blas = self._points.full.size > 0  # It has threads of its own.
+        subtract = subtract_scores_by_blas if by_blas else subtract_scores
+        update = partial(subtract, self._points, sources[moved], changes[moved])
+        if by_blas or self._solver.threads == 1 or len(moved) * len(targets) < 200_000:
             update(targets, residuals)
         else:
             step = len(targets) // self._solver.threads + 1

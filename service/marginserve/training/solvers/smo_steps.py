@@ -9,12 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from marginserve.core.matrix import Floats
+from marginserve.core.matrix import Floats, Ints
 from marginserve.training.solvers.jit import compiled, inlined, inner, larger
 from marginserve.training.solvers.kernel_rows import (
     Points,
     aligned_lines,
+    dot_products,
     kernel_row,
+    kernel_row_from_products,
     load_panel,
     new_panel,
     padded,
@@ -24,20 +26,29 @@ from marginserve.training.solvers.problem import Problem
 
 # A search for the largest value and its place does not vectorise. A search for the largest integer does,
 # so each value becomes an integer of the same order, with its place in the lowest bits.
-PLACE_BITS = 0x3FFF
-MAX_WORKING_SET = PLACE_BITS + 1
+PLACE_BITS = 0x3FFF  # Room for the largest working set.
 NO_KEY = -(2**63)
 
 
-@compiled
 def optimise(
     points: Points, problem: Problem, multipliers: Floats, residuals: Floats, goal: float, max_steps: int
 ) -> int:
     """Update both arrays in place until the KKT violation is at most `goal`. Returns the steps taken."""
+    return _optimise(points, dot_products(points, problem.ids), problem, multipliers, residuals, goal, max_steps)
+
+
+@compiled
+def _optimise(
+    points: Points, products: Any, problem: Problem, multipliers: Floats, residuals: Floats, goal: float, max_steps: int
+) -> int:
     ids, _, lower, upper = problem
     count, size = len(ids), padded(len(ids))
     panel = new_panel(points, ids, count)
-    load_panel(points, ids, panel)
+    if len(products):
+        for at in range(count):
+            panel[0][-1, at] = points.bases[ids[at]]
+    else:
+        load_panel(points, ids, panel)
     gram = aligned_lines(count, size, points.values)  # Only the lines in use ever take up memory.
     slots, used = np.zeros(count, np.int64), 0
     state = aligned_lines(4, size, residuals)
@@ -50,14 +61,14 @@ def optimise(
     steps, first = 0, _shift_and_pick(work, diagonal, diagonal, 0.0, no_rise, size)
     while steps < max_steps and first < count and not no_rise[first]:
         if not slots[first]:
-            kernel_row(points, ids[first], ids, panel, gram[used])
+            _fill_line(points, products, first, ids, panel, gram[used])
             slots[first] = used = used + 1
         first_line = gram[slots[first] - 1]
         second, violation = _pick_partner(work, first_line, diagonal, no_fall, first, size)
         if not violation > goal:
             break
         if not slots[second]:
-            kernel_row(points, ids[second], ids, panel, gram[used])
+            _fill_line(points, products, second, ids, panel, gram[used])
             slots[second] = used = used + 1
         curvature = _curvature(diagonal[first], diagonal[second], first_line[second])
         rise, fall = upper[first] - multipliers[first], multipliers[second] - lower[second]
@@ -71,6 +82,14 @@ def optimise(
     for at in range(count):
         residuals[at] = work[at]
     return steps
+
+
+@inner
+def _fill_line(points: Points, products: Any, at: int, ids: Ints, panel: Any, line: Any) -> None:
+    if len(products):
+        kernel_row_from_products(points, ids[at], ids, panel[0][-1], products[at], line)
+    else:
+        kernel_row(points, ids[at], ids, panel, line)
 
 
 @inlined
