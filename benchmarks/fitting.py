@@ -18,6 +18,7 @@ from marginserve.training.svm import default_gamma
 
 warnings.simplefilter("ignore", ConvergenceWarning)
 OPTIMAL = 1e-4
+TOLERANCES = (1e-1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6)
 
 
 def _ours(X, y, **options):
@@ -98,10 +99,10 @@ def _linear_peers(X, y):
         return list(zip(sign * weights, sign * model.intercept_, strict=True))
 
     # A larger intercept_scaling weakens LIBLINEAR's penalty on the bias, and slows it down.
-    peers = {"LIBLINEAR": [partial(liblinear, *each[::-1]) for each in product((1, 4, 16), (0.1, 0.01, 0.001))]}
+    peers = {"LIBLINEAR": [partial(liblinear, *each[::-1]) for each in product((1, 4, 16), TOLERANCES)]}
     if len(y) <= 10_000 or len(problems) > 1:  # On more rows they take minutes, and LIBLINEAR under a second.
         for peer, kind in KERNEL_PEERS.items():
-            makes = [partial(kind, kernel="linear", cache_size=1024, tol=tolerance) for tolerance in (1e-2, 1e-3, 1e-4)]
+            makes = [partial(kind, kernel="linear", cache_size=1024, tol=tolerance) for tolerance in TOLERANCES[1:]]
             form = best_form(makes[0], X, y)
             peers[peer] = [partial(by_smo, make, form) for make in makes]
     return peers

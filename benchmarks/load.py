@@ -49,7 +49,8 @@ class Server:
             lines = ['wrk.method = "POST"', 'wrk.body = io.open("body", "rb"):read("*a")']
             lines += [f'wrk.headers["{name}"] = "{value}"' for name, value in call.headers.items()]
             lines += [
-                "function done(s, l) print(s.requests, s.duration, l:percentile(99), s.errors.status + s.errors.read) end"
+                "function done(s, l)",
+                "print(s.requests, s.duration, l:percentile(99), s.errors.status + s.errors.read) end",
             ]
             Path(folder, "script.lua").write_text("\n".join(lines))
             command = ["wrk", "-t1", "-c16", f"-d{seconds}s", "--timeout=30s", "-sscript.lua", self.url + call.path]

@@ -49,6 +49,7 @@ def serving(data):
         vectors = _train_all(folder, table, mixed)
         works = _works(table.drop(columns="label"), mixed.drop(columns="Churn"), vectors)
         servers = _start_all(stack, folder, *works["1 row, by position"])
+        at_start = {peer: server.worker_mb() for peer, server in servers.items()}
         for work, (ours, theirs) in works.items():
             if not data.wants(work):
                 continue
@@ -68,7 +69,8 @@ def serving(data):
             yield {
                 "server": peer,
                 "launch to ready": duration(server.seconds_to_ready),
-                "memory": f"{server.worker_mb():.0f} MB",
+                "memory when ready": f"{at_start[peer]:.0f} MB",
+                "after the runs": f"{server.worker_mb():.0f} MB",
             }
 
 
@@ -147,6 +149,7 @@ def _works(table, mixed, vectors):
         "1 row, by position": (ours("linear", rows[:1]), tensor("linear", rows[:1])),
         "1 row, by name": (ours("linear", table[:1].to_dict("records")), tensor("linear", rows[:1])),
         "1,000 rows, JSON": (ours("linear", rows), tensor("linear", rows)),
+        "1,000 rows, JSON tensor": (tensor("linear", rows), tensor("linear", rows)),
         "1,000 rows, binary": (as_bytes, tensor("linear", rows)),
     }
     for count, size in ((1, "1 row"), (1000, "1,000 rows")):

@@ -133,6 +133,14 @@ def test_overflow_is_refused(server):
     assert paths(server.predict(model="iris-svm", instances=[[1, 2], [1.7e308, -1.7e308]])) == ["instances[1]"]
 
 
+def test_an_explanation_that_overflows_is_refused(store):
+    train(customers().eval("income = income / 1e4"), store)
+    with serving(store) as server:
+        row = CUSTOMER | {"income": 1e308}
+        assert server.predict(features=row).ok
+        assert paths(server.predict(features=row, explain=True)) == ["features"]
+
+
 def test_other_errors_have_the_same_shape(server):
     refusal(server.post("/predict", json=[1]), 422)
     refusal(server.predict(model="../churn", features=FLOWER), 404)

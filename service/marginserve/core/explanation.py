@@ -1,5 +1,6 @@
 """A score, taken apart into a base value and the terms that add up to the rest."""
 
+import math
 from itertools import pairwise
 from typing import Any
 
@@ -9,10 +10,12 @@ from marginserve.core.matrix import Floats, Ints, Matrix, dense, entry_rows, spa
 from marginserve.core.model import Model, Prediction
 from marginserve.core.schema import NamedSchema
 from marginserve.core.scorers import KernelScorer, LinearScorer
+from marginserve.errors import RowError
 
 TOP_VECTORS = 5
 
 
+@np.errstate(all="ignore")  # Overflow is looked for.
 def explain(model: Model, rows: Matrix, prediction: Prediction) -> list[dict[str, Any]]:
     """One explanation per encoded row, as JSON data."""
     explanations: list[dict[str, Any]] = [{}] * rows.shape[0]
@@ -30,6 +33,8 @@ def explain(model: Model, rows: Matrix, prediction: Prediction) -> list[dict[str
             else:
                 parts = _linear_parts(model, rows[block], pair, signs)
             for at, sign, part in zip(block.tolist(), signs.tolist(), parts, strict=True):
+                if not all(map(math.isfinite, part.get("contributions", {}).values())):
+                    raise RowError(at, "the values are so large that a contribution overflows.")
                 explanations[at] = {"base_value": sign * float(model.bias[pair]), **part}
     return explanations
 

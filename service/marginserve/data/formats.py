@@ -117,9 +117,7 @@ def _open_workbook(path: Path, reading: Reading, expected: Collection[str]) -> T
             )
             filled = [sheet for sheet in sheets if sheet.height]
             # A cover sheet holds a title or two, and no table.
-            sheet = next(
-                (sheet for sheet in filled if min(sheet.height, sheet.width) > 1), filled[0] if filled else None
-            )
+            sheet = min(filled, key=lambda sheet: min(sheet.height, sheet.width) < 2, default=None)
     except CalamineError as error:
         raise DataError(f"It cannot be read as a workbook ({error}). If it is a zip archive, unpack it.") from None
     if sheet is None or sheet.start is None:

@@ -9,7 +9,7 @@ from typing import Any
 
 from marshmallow import ValidationError
 
-from marginserve.core.matrix import Matrix
+from marginserve.core.explanation import explain
 from marginserve.core.model import Prediction
 from marginserve.core.schema import Encoded
 from marginserve.errors import RowError
@@ -25,7 +25,8 @@ from marginserve.serving.shadow import ShadowScorer
 from marginserve.store.versions import Store
 
 UPKEEP_SECONDS = 0.5
-MAX_INLINE_COST = 5e7  # In multiplications: a few milliseconds. A row's JSON costs as much as 10,000.
+# In multiplications, a few milliseconds. Reading and writing a row counts as 10,000.
+MAX_INLINE_COST = 5e7
 
 
 class Service:
@@ -41,14 +42,17 @@ class Service:
         self._upkeep = threading.Thread(target=self._keep_up, name="upkeep", daemon=True)
         self._upkeep.start()
 
-    def infer(self, served: Served, rows: Any, locate: Locate) -> tuple[Matrix, Prediction]:
-        """`rows` is a list or a two-dimensional array, unchecked. Returns them encoded, and their prediction."""
+    def infer(
+        self, served: Served, rows: Any, locate: Locate, explained: bool = False
+    ) -> tuple[Prediction, list[dict[str, Any]]]:
+        """`rows` is an unchecked list or array. Returns their prediction, and their explanations if asked."""
         check_row_count(len(rows), self.settings)
-        if len(rows) * (served.model.row_cost + 10_000) > MAX_INLINE_COST:
+        if explained or len(rows) * (served.model.row_cost + 10_000) > MAX_INLINE_COST:
             leave_event_loop()
         try:
             encoded = served.rows.deserialize(rows, locate=locate)
             prediction = served.model.predict(Encoded(encoded))
+            explanations = explain(served.model, encoded, prediction) if explained else []
         except ValidationError as error:
             raise from_marshmallow(error) from None
         except RowError as error:
@@ -58,7 +62,7 @@ class Service:
         if slot and slot.live is served:
             self.drift.note(served, encoded, prediction)
             self._shadow.note(slot, rows, prediction)
-        return encoded, prediction
+        return prediction, explanations
 
     def close(self) -> None:
         self._closed.set()

@@ -73,7 +73,7 @@ def _from_bytes(content: memoryview, datatype: str, count: int) -> Cells | None:
     if datatype == "BOOL":
         return [byte != 0 for byte in content]
     with np.errstate(invalid="ignore"):  # A signalling NaN is a NaN like any other here.
-        return np.frombuffer(content, DATATYPES[datatype]).astype(np.float64)
+        return np.frombuffer(content, DATATYPES[datatype]).astype(np.float64, copy=False)
 
 
 def _strings(content: memoryview, count: int) -> list[Any] | None:

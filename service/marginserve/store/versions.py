@@ -47,7 +47,7 @@ def check_name(name: str) -> None:
     if not NAME_PATTERN.fullmatch(name) or name == "recipes.toml":
         raise OptionError(
             f"{shorten(name, 80)} cannot be a model's name. Use up to 64 letters, digits, dots, dashes and "
-            "underscores, starting with a letter or digit."
+            "underscores, starting with a letter or digit, in --name."
         )
 
 

@@ -25,7 +25,9 @@ class SvmFitter:
         """With `warm_starts`, C must grow from one fit to the next."""
         self._task, self._workers = task, workers
         self._solver = _make_solver(task, options, workers)
-        self._run = workers.runner(task.size)
+        # One linear problem gains nothing from a thread, and needs one only if it could outlast a Ctrl-C.
+        is_lone = len(task.pairs) == 1 and isinstance(self._solver, LinearSolver)
+        self._run = workers.runner(task.size // 20 if is_lone else task.size)
         self._previous: dict[int, Solution] | None = {} if warm_starts else None
 
     def fit(self, C: float) -> Model:

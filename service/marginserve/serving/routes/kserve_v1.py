@@ -46,7 +46,7 @@ def add_routes(app: Flask, service: Service) -> None:
         served = registry.find(name, version)
         body = schema.check(parse_json(read_body(request.environ, settings.max_body_bytes), settings))
         key = one_of(body, "instances", "inputs")
-        _, prediction = service.infer(served, _as_rows(body[key], served.model.schema, settings), f"{key}[{{}}]".format)
+        prediction, _ = service.infer(served, _as_rows(body[key], served.model.schema, settings), f"{key}[{{}}]".format)
         result: dict[str, Any]
         if key == "instances":
             result = {"predictions": prediction_objects(prediction)}

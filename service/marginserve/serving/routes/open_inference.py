@@ -79,7 +79,7 @@ def add_routes(app: Flask, service: Service) -> None:
         head, binary = _split(read_body(environ, settings.max_body_bytes), environ)
         body = check_short(head) if binary and len(head) < LARGE_BYTES else check(head)
         _check_outputs(served.model, body)
-        _, prediction = service.infer(served, *_read_rows(served.model, body["inputs"], binary, settings))
+        prediction, _ = service.infer(served, *_read_rows(served.model, body["inputs"], binary, settings))
         return _reply(served, body, prediction)
 
 

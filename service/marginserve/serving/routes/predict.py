@@ -2,9 +2,7 @@
 
 from flask import Flask, request
 
-from marginserve.core.explanation import explain
 from marginserve.serving.body import parse_json, read_body
-from marginserve.serving.offloading import leave_event_loop
 from marginserve.serving.refusals import Refusal
 from marginserve.serving.replies import Reply, json_reply, prediction_objects
 from marginserve.serving.routes.contract import contract
@@ -25,14 +23,12 @@ def add_routes(app: Flask, service: Service) -> None:
         is_single = one_of(body, "features", "instances") == "features"
         served = service.registry.find(body.get("model"), body.get("version"))
         rows = [body["features"]] if is_single else body["instances"]
-        if body.get("explain"):
-            if len(rows) > MAX_EXPLAINED_ROWS:
-                raise Refusal(413, f"At most {MAX_EXPLAINED_ROWS:,} rows can be explained in one request.")
-            leave_event_loop()
-        encoded, prediction = service.infer(served, rows, ("features" if is_single else "instances[{}]").format)
+        explained, locate = body.get("explain", False), ("features" if is_single else "instances[{}]").format
+        if explained and len(rows) > MAX_EXPLAINED_ROWS:
+            raise Refusal(413, f"At most {MAX_EXPLAINED_ROWS:,} rows can be explained in one request.")
+        prediction, explanations = service.infer(served, rows, locate, explained)
         objects = prediction_objects(prediction)
-        if body.get("explain"):
-            for each, explanation in zip(objects, explain(served.model, encoded, prediction), strict=True):
-                each["explanation"] = explanation
+        for at, explanation in enumerate(explanations):
+            objects[at]["explanation"] = explanation
         result = objects[0] if is_single else {"predictions": objects}
         return json_reply({"model": served.name, "version": served.version, **result})

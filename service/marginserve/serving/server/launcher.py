@@ -61,6 +61,7 @@ class _Application(BaseApplication):  # type: ignore[misc]
 
     def load(self) -> App:
         app = create_app(self.settings)
+        app.app_context().push()  # Flask reuses one that is there. Nothing is kept in it.
         # A batch makes thousands of short-lived lists, and the collector would keep stopping to look at them.
         gc.freeze()
         gc.set_threshold(20_000)
