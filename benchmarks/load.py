@@ -86,7 +86,8 @@ def running(command, port, probe, cwd=None, **variables):
                 raise SystemExit(f"{command[0]} did not start")
             time.sleep(0.02)
             with suppress(requests.ConnectionError):
-                server.seconds_to_ready = (time.perf_counter() - started) * server.send(probe).ok
+                if server.send(probe).ok:
+                    server.seconds_to_ready = time.perf_counter() - started
         yield server
     finally:
         with suppress(ProcessLookupError):

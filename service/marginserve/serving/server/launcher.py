@@ -65,6 +65,8 @@ class _Application(BaseApplication):  # type: ignore[misc]
         # A batch makes thousands of short-lived lists, and the collector would keep stopping to look at them.
         gc.freeze()
         gc.set_threshold(20_000)
+        # Once glibc has freed a block this large, it stops handing smaller ones back after every request.
+        bytes(2**23)
         return app
 
     def _greet(self, server: Any) -> None:
