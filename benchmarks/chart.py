@@ -8,7 +8,7 @@ from benchmarks.measuring import RESULTS
 
 PANELS = {
     "rbf": ("RBF fit, against the faster of LIBSVM and intelex", "lead"),
-    "linear": ("Linear fit, against the fastest peer that reaches the optimum", "lead"),
+    "linear": ("Linear fit, against the fastest exact peer", "lead"),
     "perceptron": ("Perceptron epoch, against scikit-learn", "lead"),
     "predict": ("RBF scores for 2,000 rows, against intelex", "lead on intelex, 2,000"),
     "tuning": ("Tuning, against GridSearchCV(SVC)", "lead on LIBSVM"),
