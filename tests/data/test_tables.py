@@ -98,6 +98,13 @@ def test_a_file_with_no_header_loses_no_row(clean, store, tmp_path):
     assert list(manifest["source"]["left_out"]) == ["column_1"]
 
 
+@pytest.mark.parametrize(("least", "left_out"), [(20_000, []), (8_000_000, ["column_1"])])
+def test_a_nameless_first_column_is_an_id_only_if_it_looks_like_one(store, tmp_path, least, left_out):
+    frame = FRAME.assign(id=least + np.random.default_rng(0).permutation(70_000)[:120])
+    file = write(tmp_path / "a.data", frame.to_csv(index=False, header=False))
+    assert list(train(file, store)["source"]["left_out"]) == left_out
+
+
 def test_a_header_of_numbers(store):
     frame = FRAME[["age", "income", "churn"]].set_axis([0, 1, 2], axis=1)
     assert train(frame, store)["source"]["columns"] == ["0", "1", "2"]

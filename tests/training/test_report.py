@@ -9,7 +9,7 @@ from tests.support import blobs, command, customers, train, write
 def test_figures_agree_with_scipy_and_scikit_learn():
     actual, predicted = blobs(classes=3)[1], blobs(classes=3, noise=2)[1]
     result = evaluate(count_confusions(actual, predicted, 3), (0, 1, 2))
-    precision, recall, *_ = precision_recall_fscore_support(actual, predicted)
+    precision, recall, *_ = precision_recall_fscore_support(actual, predicted, average=None)
     assert result.confusion == confusion_matrix(actual, predicted).tolist()
     assert [each.precision for each in result.classes] == pytest.approx(precision)
     assert [each.recall for each in result.classes] == pytest.approx(recall)

@@ -123,6 +123,13 @@ def test_identical_rows_give_finite_distances(kernel):
     assert (prediction.label[0], prediction.distance_to_boundary[0], prediction.distance_to_margin[0]) == (0, 0, 0)
 
 
+def test_an_optimal_w_of_zero_is_not_left_as_rounding():
+    X, _ = blobs(1000)
+    model = marginserve.fit(X, np.arange(1000) % 10 == 0)
+    assert (model.weight_norm, model.margin) == ([0], [0])
+    assert not model.predict(X).distance_to_boundary.any()
+
+
 @pytest.mark.parametrize(("columns", "C", "memory_mb"), [(3, 1, 1024), (3, 3000, 1024), (3, 1, 16), (100, 1, 1024)])
 def test_more_rows_than_one_working_set(columns, C, memory_mb):
     X, y = blobs(6000, columns)

@@ -86,7 +86,9 @@ def _is_id(column: Column, values: pl.Series) -> bool:
     if is_named:
         return 2 * distinct > count or distinct > 100
     if is_nameless_first and count >= 20 and distinct >= 0.9 * count:
-        return True
+        # Ids are long or mostly in order. An income in the first column is neither.
+        numbers = values.to_numpy()
+        return bool(np.median(numbers) >= 1e5 or np.mean(np.diff(numbers) > 0) > 0.75 or span == count)
     if distinct < count or not (values == values.round()).all():
         return False
     counts_rows = span == count and count >= (10 if column.position == 0 else 30)

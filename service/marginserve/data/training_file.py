@@ -95,7 +95,8 @@ def _read_table(table: Table, reading: Reading, selection: Selection) -> tuple[D
     if wanted and left_out:
         raise DataError(f"Not every column in --features can be used: {reasons}.")
     if not features:
-        raise DataError(f"No column is left to learn from beside the label. {reasons}".strip())
+        remedy = f" {reasons}. --features can name one all the same." if left_out else ""
+        raise DataError(f"No column is left to learn from beside the label.{remedy}")
     used = {feature.name for feature in features}
     schema = NamedSchema(tuple(features), tuple(name for name in table.names if name not in used))
     rows = encode_rows([column for column in columns if column.name in used], features)

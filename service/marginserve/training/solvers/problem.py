@@ -15,7 +15,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from marginserve.core.matrix import Floats, Ints
-from marginserve.training.solvers.jit import compiled, larger
+from marginserve.training.solvers.jit import compiled, inner, larger
 
 KKT_TOLERANCE = 1e-3  # In units of the score. LIBSVM's default measure and value.
 GAP_TOLERANCE = 5e-5  # Relative. The linear solvers meet both.
@@ -105,4 +105,15 @@ def measure(
     if clearing > 0 and fullest * clearing < 1 and norm_squared / 2 * clearing**2 < primal:
         primal, stretch = norm_squared / 2 * clearing**2, clearing
     dual, imbalance = total - dual_norm_squared / 2, abs(balance) / total if total else 0.0
+    # Where the optimum is w = 0, what is left of it is rounding, and distances measured by it would be absurd.
+    if norm_squared < 1e-14 * total and _score_range(signs, residuals) < 1e-6:
+        norm_squared = 0.0
     return bias, larger(highest - lowest, 0.0), primal, dual, norm_squared, imbalance, stretch
+
+
+@inner
+def _score_range(signs: Floats, residuals: Floats) -> float:
+    highest, lowest = -np.inf, np.inf
+    for at in range(len(signs)):
+        highest, lowest = max(highest, signs[at] - residuals[at]), min(lowest, signs[at] - residuals[at])
+    return highest - lowest
