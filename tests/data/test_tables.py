@@ -124,6 +124,10 @@ def test_rows_may_span_chunks(store, tmp_path, monkeypatch):
     assert "line 117 has 'x" in train(file, store, "--label", "churn", code=1)
 
 
+def test_text_that_starts_like_a_compressed_file(store):
+    assert train(FRAME.assign(id="x^2"), store)["model"]["features"][0]["categories"] == ["x^2"]
+
+
 def test_a_quote_inside_a_cell_is_text(store, tmp_path):
     content = re.sub(r"(?m)^(\d+),", r'\1,5" bolt,', CLEAN).replace("id,", "id,part,")
     assert train(write(tmp_path / "a.csv", content), store)["data"]["train_rows"] == 96

@@ -1,5 +1,7 @@
 """The `marginserve` command."""
 
+import atexit
+import gc
 import io
 import sys
 from typing import Any
@@ -42,4 +44,7 @@ def cli() -> None:
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    # Importing makes a million lasting objects. By default the collector would keep going over them, even at exit.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     cli(prog_name="marginserve")

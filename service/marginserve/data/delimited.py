@@ -82,15 +82,18 @@ def _batches(file: TextFile, separator: str, skipped: int, width: int, decimals:
 
 
 def _read_plain(text: str, separator: str, width: int, line: int, decimals: set[int]) -> tuple[Batch, int] | None:
-    body = ("\n" + text).encode().rstrip(b"\n")  # Polars would take some first bytes for a compressed file's.
+    blank_ending = len(text) - len(text.rstrip("\n")) - 1 if text.endswith("\n\n") else 0
+    lead = "\n" if text.startswith("x") else ""  # Polars could take an x for the start of a zlib stream.
+    body = (lead + text[: len(text) - blank_ending]).encode()
     codes = np.frombuffer(body, np.uint8)
-    count, quotes = int(np.count_nonzero(codes == ord("\n"))), body.count(b'"') if '"' in text else 0
+    count = int(np.count_nonzero(codes[len(lead) : -1] == ord("\n"))) + 1
+    quotes = body.count(b'"') if '"' in text else 0
     is_padded = separator == " " or (quotes and f'{separator} "' in text)
-    if is_padded or not separator.isascii() or quotes % 2 or not count:
+    if is_padded or not separator.isascii() or quotes % 2 or text.isspace():
         return None
     schema = {str(at): pl.Float64 if at in decimals else pl.String for at in range(width)}
     try:
-        cells = pl.read_csv(body, has_header=False, separator=separator, schema=schema, skip_lines=1)
+        cells = pl.read_csv(body, has_header=False, separator=separator, schema=schema, skip_lines=len(lead))
     except pl.exceptions.PolarsError:
         return None
     # Polars pads a short line with gaps, so every separator must be accounted for.
@@ -100,7 +103,7 @@ def _read_plain(text: str, separator: str, width: int, line: int, decimals: set[
         spare -= sum(cells.select(inside, pl.lit(0)).row(0))
     if len(cells) != count or spare or _has_blank_row(cells):
         return None
-    return Batch(cells, np.arange(line, line + count)), count - 1 + len(text) - len(text.rstrip("\n"))
+    return Batch(cells, np.arange(line, line + count)), count + blank_ending
 
 
 def _has_blank_row(cells: pl.DataFrame) -> bool:

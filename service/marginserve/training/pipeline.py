@@ -1,6 +1,7 @@
 """A recipe, carried out: read, split, search, fit, evaluate."""
 
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -90,8 +91,11 @@ class Trained:
 
 
 def train(recipe: Recipe, progress: Progress | None = None, scheduler: str | None = None) -> Trained:
-    recipe.hashes  # noqa: B018  Before the reading, so that a file changed meanwhile is trained again.
-    dataset, source = read_training_file(recipe.data, recipe.reading, recipe.selection)
+    with ThreadPoolExecutor(1) as pool:
+        # Beside the reading and not after the fit, so that a file changed meanwhile is trained again.
+        hashing = pool.submit(lambda: recipe.hashes)
+        dataset, source = read_training_file(recipe.data, recipe.reading, recipe.selection)
+        hashing.result()
     dataset = dataset.ready_to_train(recipe.options.positive)
     if recipe.test:
         train_set, test_set = _with_test_file(recipe, dataset, source)
