@@ -33,7 +33,7 @@ def test_recipes_skip_what_is_unchanged_and_outlive_a_failure(store):
 
     def versions(*flags):
         result = command("train", "--store", store, "--json", *flags, code=1)
-        assert "no such file" in result.stderr and "Did you mean kernel?" in result.stderr
+        assert "No such file" in result.stderr and "Did you mean kernel?" in result.stderr
         return [each.get("version") for each in json.loads(result.stdout)["models"]]
 
     assert versions() == versions() == [None, None, 1]
