@@ -18,8 +18,8 @@ from benchmarks.measuring import MARGINSERVE
 from marginserve.core.schema import Encoded
 from marginserve.data.settings import Reading, Selection
 from marginserve.data.training_file import read_training_file
-from marginserve.training.fitting import fit_model
-from marginserve.training.options import Options
+from marginserve.options import Options
+from marginserve.training.fitting.model import fit_model
 from marginserve.training.splitting import make_folds
 
 # From Hsu, Chang and Lin, "A Practical Guide to Support Vector Classification".

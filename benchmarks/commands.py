@@ -13,7 +13,7 @@ from sklearn.datasets import dump_svmlight_file
 
 from benchmarks.datasets import curved, read_libsvm
 from benchmarks.measuring import MARGINSERVE, duration, race, ratio
-from marginserve.training.svm import default_gamma
+from marginserve.training.fitting.svm import default_gamma
 
 PIPELINE = [sys.executable, str(Path(__file__).with_name("peer_programs") / "pandas_pipeline.py")]
 

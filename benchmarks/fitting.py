@@ -14,7 +14,7 @@ import marginserve
 from benchmarks.datasets import PUBLIC, forms
 from benchmarks.measuring import duration, geometric_mean, race, ratio
 from benchmarks.peers import KERNEL_PEERS, dense, linear_primal, pairs, rbf_dual, svc_supports, unchecked
-from marginserve.training.svm import default_gamma
+from marginserve.training.fitting.svm import default_gamma
 
 warnings.simplefilter("ignore", ConvergenceWarning)
 OPTIMAL = 1e-4

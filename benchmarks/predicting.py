@@ -8,7 +8,7 @@ import marginserve
 from benchmarks.datasets import forms
 from benchmarks.measuring import duration, race, ratio
 from benchmarks.peers import KERNEL_PEERS, unchecked
-from marginserve.training.svm import default_gamma
+from marginserve.training.fitting.svm import default_gamma
 
 
 def kernel_prediction(data):

@@ -11,8 +11,8 @@ from sklearn.preprocessing import StandardScaler
 from benchmarks.measuring import duration, race, ratio
 from benchmarks.peers import KERNEL_PEERS, dense
 from marginserve.data.arrays import from_arrays
-from marginserve.training.fitting import fit_model
-from marginserve.training.options import Options
+from marginserve.options import Options
+from marginserve.training.fitting.model import fit_model
 from marginserve.training.search import FOLDS, default_grid, search
 from marginserve.training.splitting import make_folds
 

@@ -1,25 +1,29 @@
 """The Python interface."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from marginserve.core.model import Model, Prediction
 
 __all__ = ["Model", "Prediction", "fit", "load"]
 
 
-def fit(X: Any, y: Any, **options: Any) -> Model:
+def fit(X: Any, y: Any, *, sample_weight: Any = None, **options: Any) -> Model:
     """Train on every row of an array, sparse matrix or dataframe. Nothing is published.
 
     The options are `algorithm`, `kernel`, `C`, `gamma`, `degree`, `coef0`, `learning_rate`, `epochs`,
     `averaged`, `scale`, `class_weight`, `positive`, `seed` and `memory_mb`, as for `marginserve train`.
     """
     from marginserve.data.arrays import from_arrays
-    from marginserve.training.fitting import fit_model
-    from marginserve.training.options import Options
+    from marginserve.options import Options
+    from marginserve.training.fitting.model import fit_model
 
-    return fit_model(from_arrays(X, y), Options(**options))
+    weights = None if sample_weight is None else np.asarray(sample_weight, dtype=np.float64)
+    return fit_model(replace(from_arrays(X, y), weights=weights), Options(**options))
 
 
 def load(name: str, version: int | None = None, *, store: str | os.PathLike[str] | None = None) -> Model:

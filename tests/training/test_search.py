@@ -11,7 +11,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 from marginserve.data.arrays import from_arrays
-from marginserve.training.options import Options
+from marginserve.options import Options
 from marginserve.training.search import search
 from marginserve.training.splitting import hold_out, make_folds
 from tests.support import blobs, eventually, free_port, process, train, write

@@ -12,7 +12,7 @@ from marginserve.cli.flags import NAMES, Several, from_flags, json_flag, reading
 from marginserve.cli.output import exit_at_once_on_interrupt, report_error, say, say_json
 from marginserve.cli.recipes import EXAMPLES, read_recipes, recipe_arguments
 from marginserve.errors import MarginserveError, OptionError
-from marginserve.training.options import ALGORITHMS, KERNELS, SCALES, Options
+from marginserve.options import ALGORITHMS, KERNELS, SCALES, Options
 
 if TYPE_CHECKING:
     from marginserve.training.recipe import Recipe

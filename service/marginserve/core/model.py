@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from functools import cached_property
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,31 +13,11 @@ from marginserve.core.matrix import Floats, Ints, Matrix, all_finite, dense, spa
 from marginserve.core.preprocessing import Preprocessor
 from marginserve.core.schema import UNSEEN, Encoded, NamedSchema, Schema
 from marginserve.core.scorers import KernelScorer, LinearScorer, Scorer
-from marginserve.core.voting import Ballot
+from marginserve.core.support import Evidence, Supports
+from marginserve.core.voting import VOTES, Vote
 from marginserve.errors import RowError
 
 Label: TypeAlias = str | int | float | bool
-
-
-class Support(NamedTuple):
-    """The support vectors of one pair of classes."""
-
-    rows: Ints  # Positions among the training rows.
-    multipliers: Floats  # α·y
-
-
-@dataclass(frozen=True)
-class Evidence:
-    """How a fit ended. Over several pairs of classes, counts and objectives add up and errors are the worst."""
-
-    solver: str
-    converged: bool
-    iterations: int
-    reason: str
-    kkt_violation: float | None = None
-    duality_gap: float | None = None  # Relative to the primal objective.
-    primal_objective: float | None = None
-    dual_objective: float | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,8 +73,9 @@ class Model:
     bias: Floats = field(repr=False)
     weight_norm: Floats = field(repr=False)
     margin: Floats = field(repr=False)
-    support: tuple[Support, ...] = field(repr=False)  # Empty for a perceptron.
+    support: Supports = field(repr=False)  # Empty for a perceptron.
     evidence: Evidence
+    multiclass: str = "pairs"
 
     @property
     def schema(self) -> Schema:
@@ -153,7 +134,7 @@ class Model:
             raise RowError(first_row + error.row, error.reason) from None
         if len(self.classes) > 2:
             _refuse_overflow(scores, first_row)
-            return self._ballot.decide(scores, self._inverse_norms)
+            return self._vote.decide(scores)
         winner = (scores[:, 0] < 0).astype(np.int64)
         return winner, 1 - winner, np.zeros(len(scores), dtype=np.int64), scores[:, 0]
 
@@ -187,15 +168,15 @@ class Model:
     @cached_property
     def _inverse_norms(self) -> Floats:
         # With w = 0 there is no boundary to be distant from, and distances are 0.
-        return np.divide(1.0, self.weight_norm, out=np.zeros(len(self.bias)), where=self.weight_norm > 0)
+        return np.divide(1.0, self.weight_norm, out=np.zeros(len(self.weight_norm)), where=self.weight_norm > 0)
 
     @cached_property
     def _labels(self) -> NDArray[Any]:
         return np.array(self.classes)
 
     @cached_property
-    def _ballot(self) -> Ballot:
-        return Ballot(len(self.classes))
+    def _vote(self) -> Vote:
+        return VOTES[self.multiclass](len(self.classes), self._inverse_norms, np.flatnonzero(self.weight_norm == 0))
 
 
 def _refuse_overflow(values: Floats, first_row: int) -> None:

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from marginserve.core.matrix import Ints, Matrix
+from marginserve.core.matrix import Floats, Ints, Matrix
 from marginserve.core.model import Label
 from marginserve.core.schema import UNSEEN, NamedSchema, Schema
 from marginserve.data.labels import check_classes, model_order
@@ -19,6 +19,7 @@ class Dataset:
     rows: Matrix
     labels: Ints  # Positions in `classes`.
     classes: tuple[Label, ...]
+    weights: Floats | None = None
 
     @classmethod
     def labelled(cls, schema: Schema, rows: Matrix, codes: Ints, meanings: Sequence[Label | None]) -> Self:

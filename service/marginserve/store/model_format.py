@@ -7,11 +7,12 @@ import numpy as np
 
 from marginserve.core.kernels import Kernel
 from marginserve.core.matrix import Matrix, sparse
-from marginserve.core.model import Evidence, Model, Support
+from marginserve.core.model import Model
 from marginserve.core.preprocessing import Preprocessor
 from marginserve.core.profile import Profile
 from marginserve.core.schema import Feature, NamedSchema, Schema, SparseSchema
 from marginserve.core.scorers import KernelScorer, LinearScorer, Scorer
+from marginserve.core.support import Evidence, Supports
 from marginserve.errors import StoreError
 
 FORMAT = 1
@@ -50,8 +51,7 @@ def check_format(data: Any) -> None:
 
 
 def from_plain(data: dict[str, Any]) -> tuple[Model, Profile]:
-    support, ends = data["support"], np.cumsum(data["support"]["counts"], dtype=np.int64)
-    pieces = zip(np.split(support["rows"], ends)[:-1], np.split(support["multipliers"], ends)[:-1], strict=True)
+    support = data["support"]
     model = Model(
         algorithm=data["algorithm"],
         classes=tuple(data["classes"]),
@@ -60,7 +60,7 @@ def from_plain(data: dict[str, Any]) -> tuple[Model, Profile]:
         bias=data["bias"],
         weight_norm=data["weight_norm"],
         margin=data["margin"],
-        support=tuple(Support(*piece) for piece in pieces),
+        support=Supports(np.cumsum([0, *support["counts"]]), support["rows"], support["multipliers"]),
         evidence=Evidence(**data["evidence"]),
     )
     return model, Profile(**data["profile"])

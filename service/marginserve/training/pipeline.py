@@ -19,25 +19,19 @@ from marginserve.data.dataset import Dataset
 from marginserve.data.formats import naming
 from marginserve.data.scoring_file import ScoringFile
 from marginserve.data.training_file import Source, read_training_file
+from marginserve.options import Options
 from marginserve.training.evaluation import Evaluation, count_confusions, evaluate
 from marginserve.training.fingerprints import fingerprints
-from marginserve.training.fitting import fit_model
-from marginserve.training.options import Options
+from marginserve.training.fitting.learning_curve import Epoch
+from marginserve.training.fitting.model import fit_model
+from marginserve.training.fitting.threads import Progress
 from marginserve.training.recipe import Recipe, as_json_data
 from marginserve.training.search import Search, default_grid, search
 from marginserve.training.splitting import hold_out
-from marginserve.training.workers import Progress
 
 # With no test rows, this many training rows show how the scores fall.
 MAX_SAMPLE_ROWS = 2000
 MAX_PROFILE_ROWS = 10_000
-
-
-@dataclass(frozen=True)
-class Epoch:
-    epoch: int
-    train_accuracy: float
-    test_accuracy: float | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,12 +104,7 @@ def train(recipe: Recipe, progress: Progress | None = None, scheduler: str | Non
         found = search(train_set, recipe.options, grid, progress, scheduler)
     options = replace(recipe.options, **(found.best if found else {name: grid[name][0] for name in grid}))
     epochs: list[Epoch] = []
-
-    def record_epoch(model: Model) -> None:
-        test_accuracy = _accuracy(model, test_set) if len(test_set) else None
-        epochs.append(Epoch(len(epochs) + 1, _accuracy(model, train_set), test_accuracy))
-
-    model = fit_model(train_set, options, progress, record_epoch)
+    model = fit_model(train_set, options, progress, test_set, epochs)
     seconds = time.perf_counter() - started
 
     checked = test_set if len(test_set) else train_set.sample(MAX_SAMPLE_ROWS)
@@ -141,7 +130,3 @@ def _with_test_file(recipe: Recipe, dataset: Dataset, source: Source) -> tuple[D
         schema = replace(schema, features=tuple(replace(each, has_gaps=each.has_gaps or gap) for each, gap in gaps))
     labels = np.concatenate([labels for _, labels in batches])
     return replace(dataset, schema=schema), Dataset(schema, rows, labels, dataset.classes)
-
-
-def _accuracy(model: Model, dataset: Dataset) -> float:
-    return float(np.mean(model.predict(Encoded(dataset.rows)).class_index == dataset.labels))

@@ -10,7 +10,7 @@ from typing import Any
 
 from marginserve.data.settings import Reading, Selection
 from marginserve.errors import DataError, OptionError
-from marginserve.training.options import Options
+from marginserve.options import Options
 
 
 @dataclass(frozen=True)

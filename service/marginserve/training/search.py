@@ -16,15 +16,16 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from marginserve.core.matrix import Floats, Ints, Mask
+from marginserve.core.model import Model
 from marginserve.core.schema import Encoded
 from marginserve.data.dataset import Dataset
 from marginserve.errors import DataError, FitError, MarginserveError
-from marginserve.training.fitting import prepare
-from marginserve.training.options import Options
-from marginserve.training.perceptron import fit_perceptron
+from marginserve.options import Options
+from marginserve.training.fitting.model import prepare
+from marginserve.training.fitting.perceptron import fit_perceptron
+from marginserve.training.fitting.svm import SvmFitter, default_gamma
+from marginserve.training.fitting.threads import Progress, Threads, usable_cpus
 from marginserve.training.splitting import make_folds
-from marginserve.training.svm import SvmFitter, default_gamma
-from marginserve.training.workers import Progress, Workers, usable_cpus
 
 FOLDS = 5
 SKEWED = 4  # Classes are skewed when the largest has this many times the rows of the smallest.
@@ -51,7 +52,7 @@ class Search:
 def default_grid(dataset: Dataset, options: Options) -> Grid:
     if options.algorithm == "perceptron":
         return {"learning_rate": [0.001, 0.01, 0.1, 1.0, 10.0]}
-    gamma = default_gamma(prepare(dataset, options).vectors)
+    gamma = default_gamma(prepare(dataset, options)[1].vectors)
     gammas = [float(f"{gamma * factor:.3g}") for factor in (1 / 16, 1 / 4, 1, 4, 16)]
     return {"kernel": ["linear", "rbf"], "gamma": gammas, "C": [0.1, 1.0, 10.0, 100.0]}
 
@@ -114,13 +115,14 @@ def _paths(candidates: list[Options], alive: list[int]) -> list[list[int]]:
 def _validate(dataset: Dataset, fold: tuple[Ints, Ints], path: list[Options]) -> list[Mask | FitError]:
     """Which of the fold's validation rows each candidate gets right."""
     train, held_out = dataset.split(*fold)
-    task = prepare(train, path[0])
+    preprocessor, task = prepare(train, path[0])
     results: list[Mask | FitError] = []
-    with Workers(inline=True) as workers:
+    with Threads(inline=True) as threads:
         try:
-            svm = SvmFitter(task, path[0], workers, warm_starts=True) if path[0].algorithm == "svm" else None
+            svm = SvmFitter(task, path[0], threads, warm_starts=True) if path[0].algorithm == "svm" else None
             for options in path:
-                model = svm.fit(options.C) if svm else fit_perceptron(task, options, workers, None)
+                fit = svm.fit(options.C) if svm else fit_perceptron(task, options, threads, None)
+                model = Model(options.algorithm, train.classes, preprocessor, *fit)
                 results.append(model.predict(Encoded(held_out.rows)).class_index == held_out.labels)
         except FitError as error:  # A larger C would fare no better.
             results += [error] * (len(path) - len(results))

@@ -1,4 +1,4 @@
-"""Fit an SVM for each pair of classes, and assemble the model."""
+"""Fit an SVM for each pair of classes."""
 
 import math
 from functools import partial
@@ -7,30 +7,30 @@ import numpy as np
 
 from marginserve.core.kernels import Kernel
 from marginserve.core.matrix import Floats, Matrix, sparse, stack_rows, stored_values
-from marginserve.core.model import Evidence, Model, Support
 from marginserve.core.scorers import KernelScorer, LinearScorer, Scorer
+from marginserve.core.support import Evidence, Support, Supports
 from marginserve.errors import FitError, shorten
-from marginserve.training.options import Options
+from marginserve.options import Options
+from marginserve.training.fitting.task import Fit, Task
+from marginserve.training.fitting.threads import Threads
 from marginserve.training.solvers.linear import LinearSolver
 from marginserve.training.solvers.problem import KKT_TOLERANCE, Problem, Solution
 from marginserve.training.solvers.smo import KernelSolver
-from marginserve.training.task import Task
-from marginserve.training.workers import Workers
 
 
 class SvmFitter:
     """Fits any number of values of C on one task, sharing the preparation."""
 
-    def __init__(self, task: Task, options: Options, workers: Workers, warm_starts: bool = False) -> None:
+    def __init__(self, task: Task, options: Options, threads: Threads, warm_starts: bool = False) -> None:
         """With `warm_starts`, C must grow from one fit to the next."""
-        self._task, self._workers = task, workers
-        self._solver = _make_solver(task, options, workers)
+        self._task, self._threads = task, threads
+        self._solver = _make_solver(task, options, threads)
         # One linear problem gains nothing from a thread, and needs one only if it could outlast a Ctrl-C.
         is_lone = len(task.pairs) == 1 and isinstance(self._solver, LinearSolver)
-        self._run = workers.runner(task.size // 20 if is_lone else task.size)
+        self._run = threads.runner(task.size // 20 if is_lone else task.size)
         self._previous: dict[int, Solution] | None = {} if warm_starts else None
 
-    def fit(self, C: float) -> Model:
+    def fit(self, C: float) -> Fit:
         task, solver = self._task, self._solver
         jobs = [partial(self._solve_pair, C, number) for number in range(len(task.pairs))]
         supports, weights, solutions = zip(*self._run(jobs), strict=True)
@@ -41,15 +41,12 @@ class SvmFitter:
             planes = stack_rows(weights).T
             scorer = LinearScorer(planes.copy() if isinstance(planes, np.ndarray) else sparse(planes))
         norms = np.sqrt([solution.certificate.norm_squared for solution in solutions])
-        return Model(
-            algorithm="svm",
-            classes=task.classes,
-            preprocessor=task.preprocessor,
+        return Fit(
             scorer=scorer,
             bias=np.array([solution.certificate.bias for solution in solutions]),
             weight_norm=norms,
             margin=np.divide(1.0, norms, out=np.zeros(len(norms)), where=norms > 0),
-            support=supports,
+            support=Supports.of(supports),
             evidence=_evidence(solutions),
         )
 
@@ -78,7 +75,7 @@ class SvmFitter:
             pair = f"pair {number + 1} of {len(self._task.pairs)}, " if len(self._task.pairs) > 1 else ""
             return f"{pair}{iterations:,} iterations, KKT violation {violation:.2g}"
 
-        self._workers.report(describe)
+        self._threads.report(describe)
 
 
 def default_gamma(vectors: Matrix) -> float:
@@ -91,16 +88,16 @@ def default_gamma(vectors: Matrix) -> float:
     return float(1 / (vectors.shape[1] * variance)) if variance > 1e-100 else 1.0
 
 
-def _make_solver(task: Task, options: Options, workers: Workers) -> LinearSolver | KernelSolver:
+def _make_solver(task: Task, options: Options, threads: Threads) -> LinearSolver | KernelSolver:
     if options.kernel == "linear":
         return LinearSolver(task.vectors)
     gamma = options.gamma or default_gamma(task.vectors)
     kernel = Kernel(options.kernel, float(gamma), int(options.degree), float(options.coef0))
-    side_by_side = min(len(task.pairs), workers.threads)
+    side_by_side = min(len(task.pairs), threads.count)
     # A few pairs cannot keep every core busy to the end, so each also spreads its own work.
-    threads = workers.threads if len(task.pairs) < 4 * workers.threads else 1
+    each = threads.count if len(task.pairs) < 4 * threads.count else 1
     memory = options.memory_mb * 2**20 // side_by_side
-    return KernelSolver(task.vectors, kernel, memory, threads, workers.runner(task.size))
+    return KernelSolver(task.vectors, kernel, memory, each, threads.runner(task.size))
 
 
 def _compact(task: Task, weights: Floats | None) -> "Matrix | None":

@@ -18,6 +18,8 @@ class Options:
     algorithm: str = "svm"
     kernel: str = "linear"
     C: float = 1.0
+    loss: str = "hinge"
+    multiclass: str = "pairs"
     gamma: float | None = None  # None: 1 / (columns · variance of the preprocessed values).
     degree: int = 3
     coef0: float = 1.0

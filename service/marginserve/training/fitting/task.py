@@ -1,23 +1,36 @@
-"""What both algorithms start from: preprocessed rows, to be told apart one pair of classes at a time."""
+"""What both algorithms start from, and what they give back."""
 
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 
 from marginserve.core.matrix import Floats, Ints, Matrix, stored_values
-from marginserve.core.model import Label
-from marginserve.core.preprocessing import Preprocessor
+from marginserve.core.scorers import Scorer
+from marginserve.core.support import Evidence, Supports
+
+
+class Fit(NamedTuple):
+    """A boundary is that of a pair of classes or, where `multiclass` is "rest", of one class against the others."""
+
+    scorer: Scorer
+    bias: Floats  # For each boundary.
+    weight_norm: Floats  # For each pair of classes, as is the margin.
+    margin: Floats
+    support: Supports  # For each boundary. Empty for a perceptron.
+    evidence: Evidence
+    multiclass: str = "pairs"  # Always "pairs" with two classes.
 
 
 @dataclass(frozen=True, eq=False)
 class Task:
-    preprocessor: Preprocessor
     vectors: Matrix
     labels: Ints  # Positions in `classes`.
-    classes: tuple[Label, ...]
+    classes: tuple[object, ...]
     class_weights: Floats
+    row_weights: Floats | None = None  # Finite, and 0 or more. They multiply the class weights.
 
     @property
     def size(self) -> int:

@@ -22,12 +22,12 @@ def usable_cpus() -> int:
     return int(joblib.cpu_count())
 
 
-class Workers:
+class Threads:
     """While compiled code runs in the threads, the calling thread stays free to hear Ctrl-C."""
 
     def __init__(self, progress: Progress | None = None, inline: bool = False) -> None:
         """`inline` keeps all work on the calling thread, for when it is one of many already."""
-        self.threads = 1 if inline else usable_cpus()
+        self.count = 1 if inline else usable_cpus()
         self._inline = inline
         self._progress = progress
         self._pools: list[ThreadPoolExecutor] = []
@@ -45,7 +45,7 @@ class Workers:
         """A function that runs jobs on data with `size` stored values, and returns their results in order."""
         if self._inline or size < MIN_THREADED_SIZE:
             return lambda jobs: [job() for job in jobs]
-        pool = ThreadPoolExecutor(self.threads)
+        pool = ThreadPoolExecutor(self.count)
         self._pools.append(pool)
         return lambda jobs: [_result(future) for future in [pool.submit(job) for job in jobs]]
 
