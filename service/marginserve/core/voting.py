@@ -4,11 +4,11 @@ Pairs of classes are numbered in the order (0, 1), (0, 2), ..., (1, 2), ...
 """
 
 from abc import ABC, abstractmethod
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
-from marginserve.core.matrix import Floats, Ints
+from marginserve.core.matrix import Floats, Ints, Matrix, dense
 
 
 class Outcome(NamedTuple):
@@ -21,13 +21,17 @@ class Outcome(NamedTuple):
 
 
 class Vote(ABC):
-    """For three or more classes."""
+    """For three or more classes. Its tables have one entry for each class and rival."""
 
     def __init__(self, class_count: int, inverse_norms: Floats, flat_pairs: Ints) -> None:
         """`inverse_norms` is 1/‖w‖ for each pair, or 0. `flat_pairs` have no boundary, so none is ever the nearest."""
         self._class_count, self._inverse_norms = class_count, inverse_norms
-        self._remoteness = np.zeros(len(inverse_norms))
-        self._remoteness[flat_pairs] = np.inf
+        self._is_flat = np.zeros(len(inverse_norms), dtype=bool)
+        self._is_flat[flat_pairs] = True
+
+    @abstractmethod
+    def winners(self, scores: Floats) -> Ints:
+        """Each row's class alone, which takes less work than `decide`."""
 
     @abstractmethod
     def decide(self, scores: Floats) -> Outcome:
@@ -48,34 +52,85 @@ class Pairs(Vote):
 
     def __init__(self, class_count: int, inverse_norms: Floats, flat_pairs: Ints) -> None:
         super().__init__(class_count, inverse_norms, flat_pairs)
-        first, second = np.triu_indices(class_count, 1)
-        classes = np.arange(class_count)[:, None]
-        # Each has the shape (classes, classes - 1).
-        self._rivals = np.arange(class_count - 1) + (np.arange(class_count - 1) >= classes)
-        self._pairs = self._pair(classes, self._rivals)
-        self._signs = np.where(classes < self._rivals, 1.0, -1.0)
-        self._first_wins = np.zeros((len(first), class_count), dtype=np.float32)
-        self._first_wins[np.arange(len(first)), first] = 1
-        self._first_wins[np.arange(len(first)), second] = -1
+        classes, places = np.arange(class_count)[:, None], np.arange(class_count - 1)
+        # Each has the shape (classes, classes - 1): a class against its rivals in their order.
+        self._is_first = places >= classes
+        self._pairs = self._pair(classes, places + self._is_first)
+        self._signs = np.where(self._is_first, 1, -1).astype(np.int8)
+
+    def winners(self, scores: Floats) -> Ints:
+        # Rows go last, so that each step runs along them.
+        first_wins = np.ascontiguousarray((scores >= 0).T)
+        wins = first_wins.take(self._pairs, axis=0) == self._is_first[:, :, None]
+        votes = np.add.reduce(wins.view(np.uint8), axis=1, dtype=np.min_scalar_type(self._class_count))
+        leaders = votes == votes.max(axis=0)
+        winners: Ints = leaders.argmax(axis=0)
+        if np.count_nonzero(leaders) > len(scores):  # The larger total score settles a tie, so names play no part.
+            tied = np.flatnonzero(leaders.sum(axis=0) > 1)
+            classes, places = np.nonzero(leaders[:, tied])
+            totals = np.full((len(tied), self._class_count), -np.inf)
+            totals[places, classes] = self._contests(scores, tied[places], classes).sum(axis=1)
+            winners[tied] = totals.argmax(axis=1)
+        return winners
 
     def decide(self, scores: Floats) -> Outcome:
-        # Class c is second in c pairs, and wins each of them unless the first class does.
-        votes = (scores >= 0).astype(np.float32) @ self._first_wins + np.arange(len(self._pairs))
-        leaders = votes == votes.max(axis=1, keepdims=True)
-        winners = leaders.argmax(axis=1)
-        tied = np.flatnonzero(leaders.sum(axis=1) > 1)
-        if tied.size:  # The larger total score settles it, so that class names play no part.
-            totals = (scores[tied][:, self._pairs] * self._signs).sum(axis=2)
-            winners[tied] = np.where(leaders[tied], totals, -np.inf).argmax(axis=1)
-        rows, pairs = np.arange(len(scores)), self._pairs[winners]
-        contests = scores[rows[:, None], pairs] * self._signs[winners]
-        closest = (contests * self._inverse_norms[pairs] + self._remoteness[pairs]).argmin(axis=1)
-        return Outcome(winners, self._rivals[winners, closest], pairs[rows, closest], contests[rows, closest])
+        rows, winners = np.arange(len(scores)), self.winners(scores)
+        pairs, contests = self._pairs.take(winners, axis=0), self._contests(scores, rows, winners)
+        distances = contests * self._inverse_norms.take(pairs)
+        distances[self._is_flat.take(pairs)] = np.inf
+        closest = distances.argmin(axis=1)
+        return Outcome(winners, closest + (closest >= winners), pairs[rows, closest], contests[rows, closest])
 
     def terms(self, winner: int, rival: int) -> list[tuple[int, float]]:
         place = rival - (rival > winner)
         return [(int(self._pairs[winner, place]), float(self._signs[winner, place]))]
 
+    def _contests(self, scores: Floats, rows: Ints, classes: Ints) -> Floats:
+        """For each of these rows, the scores of its class against all rivals, with that class as +1."""
+        contests: Floats = scores[rows[:, None], self._pairs.take(classes, axis=0)] * self._signs.take(classes, axis=0)
+        return contests
+
+
+class Rest(Vote):
+    """One boundary for each class against all others. The class with the largest score is the label."""
+
+    def __init__(self, class_count: int, inverse_norms: Floats, flat_pairs: Ints) -> None:
+        super().__init__(class_count, inverse_norms, flat_pairs)
+        classes = np.arange(class_count)
+        pairs = self._pair(classes[:, None], classes)
+        # NaN marks a class against itself, or against one with which it has no boundary.
+        self._inverse_table = np.where(self._is_flat, np.nan, inverse_norms)[pairs]
+        np.fill_diagonal(self._inverse_table, np.nan)
+
+    def winners(self, scores: Floats) -> Ints:
+        winners: Ints = scores.argmax(axis=1)
+        return winners
+
+    def decide(self, scores: Floats) -> Outcome:
+        rows, winners = np.arange(len(scores)), self.winners(scores)
+        best = scores[rows, winners]
+        distances = best[:, None] - scores
+        distances *= self._inverse_table.take(winners, axis=0)
+        rivals = np.fmin(distances, np.inf, out=distances).argmin(axis=1)
+        rivals += rivals == winners  # With no boundary at all, the first other class stands in.
+        return Outcome(winners, rivals, self._pair(winners, rivals), (best - scores[rows, rivals]) / 2)
+
+    def terms(self, winner: int, rival: int) -> list[tuple[int, float]]:
+        return [(winner, 0.5), (rival, -0.5)]
+
+
+def rest_pair_norms(weights: Matrix) -> Floats:
+    """‖w_a - w_b‖/2 for each pair of classes, from one-against-the-rest weights of the shape (columns, classes)."""
+    products = dense(cast("Matrix", weights.T @ weights))
+    first, second = np.triu_indices(len(products), 1)
+    sizes = products[first, first] + products[second, second]
+    squares = sizes - 2 * products[first, second]
+    for pair in np.flatnonzero(squares < 1e-4 * sizes):  # So alike that the subtraction lost digits.
+        both = dense(weights[:, [first[pair], second[pair]]])
+        squares[pair] = np.square(both[:, 0] - both[:, 1]).sum()
+    norms: Floats = np.sqrt(squares) / 2
+    return norms
+
 
 # By the option `multiclass`.
-VOTES: dict[str, type[Vote]] = {"pairs": Pairs}
+VOTES: dict[str, type[Vote]] = {"pairs": Pairs, "rest": Rest}
