@@ -3,8 +3,6 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 UV := $(BIN)/uv
 INSTALL := $(UV) pip install --quiet --compile-bytecode
-# numba does not notice when a function that a cached one calls has changed.
-SOLVERS := $(wildcard service/marginserve/training/solvers/*.py)
 
 .PHONY: run train serve test lint bench lock
 
@@ -49,8 +47,7 @@ $(VENV)/.locked: requirements/product.txt pyproject.toml | $(UV)
 	$(UV) pip install --quiet --python $(VENV) --no-deps --editable .
 	@touch $@
 
-$(VENV)/.product: $(VENV)/.locked $(SOLVERS)
-	@find service -name '*.nb[ic]' -delete
+$(VENV)/.product: $(VENV)/.locked
 	@$(BIN)/python -m compileall -q service
 	@touch $@
 

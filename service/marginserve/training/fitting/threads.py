@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import cache
 from typing import Self, TypeAlias, TypeVar
 
 import joblib
+
+from marginserve.training.solvers.code_cache import announce_compiling
 
 T = TypeVar("T")
 
@@ -32,12 +34,15 @@ class Threads:
         self._progress = progress
         self._pools: list[ThreadPoolExecutor] = []
         self._stopped = False
+        self._announcing = ExitStack()
 
     def __enter__(self) -> Self:
+        self._announcing.enter_context(announce_compiling(self._progress))
         return self
 
     def __exit__(self, *_: object) -> None:
         self._stopped = True  # Threads that are still busy end at their next `report`.
+        self._announcing.close()
         for pool in self._pools:
             pool.shutdown(wait=False, cancel_futures=True)
 

@@ -10,6 +10,8 @@ from numba.core import cgutils
 from numba.extending import intrinsic, overload
 from numpy.typing import NDArray
 
+from marginserve.training.solvers.code_cache import keep_on_disk
+
 F = TypeVar("F", bound=Callable[..., Any])
 RandomState = NDArray[np.uint64]
 
@@ -21,7 +23,9 @@ _INNER = {**_OPTIONS, "_nrt": False, "no_cpython_wrapper": True}
 
 def compiled(function: F) -> F:
     """For functions that Python calls. They release the GIL, may allocate, and are cached on disk."""
-    return cast(F, numba.njit(function, cache=True, nogil=True, **_OPTIONS))
+    dispatcher = numba.njit(function, nogil=True, **_OPTIONS)
+    keep_on_disk(dispatcher)
+    return cast(F, dispatcher)
 
 
 def inner(function: F) -> F:

@@ -1,0 +1,75 @@
+"""Keep compiled code on disk between runs, and say when it has to be made again."""
+
+import hashlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from numba.core import event
+from numba.core.caching import FunctionCache, IndexDataCacheFile
+
+
+@cache
+def _solvers_digest() -> bytes:
+    digest = hashlib.sha256()
+    for file in sorted(Path(__file__).parent.rglob("*.py")):
+        digest.update(file.read_bytes())
+    return digest.digest()
+
+
+class _SolverCache(FunctionCache):  # type: ignore[misc]
+    """numba checks only a function's own file, though helpers from other files are compiled into it."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        stamp = self._impl.locator.get_source_stamp(), _solvers_digest()
+        # numba writes the index before the code. With the stamp in the name, a run that stops between the two
+        # cannot leave a new index that points to old code.
+        name = f"{self._impl.filename_base}.{hashlib.sha256(repr(stamp).encode()).hexdigest()[:16]}"
+        self._cache_file = IndexDataCacheFile(self.cache_path, name, stamp)
+        self._name_now = name
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        with suppress(OSError):  # Another user's files.
+            return super().load_overload(signature, context)
+
+    def save_overload(self, signature: Any, code: Any) -> None:
+        with suppress(OSError):  # A full disk.
+            super().save_overload(signature, code)
+            function_name = self._impl.filename_base.rpartition("-")[0]
+            python = self._impl.filename_base.rpartition(".")[2]
+            for file in Path(self.cache_path).glob(f"{function_name}-*.{python}.*nb[ic]"):
+                if not file.name.startswith(self._name_now):
+                    file.unlink()
+
+
+def keep_on_disk(dispatcher: Any) -> None:
+    with suppress(RuntimeError):  # No folder is writable, so each run compiles.
+        dispatcher._cache = _SolverCache(dispatcher.py_func)
+
+
+class _Announcer(event.Listener):  # type: ignore[misc]
+    def __init__(self, progress: Callable[[str], None]) -> None:
+        self._progress, self._depth, self._message = progress, 0, ""
+
+    def on_start(self, compiling: Any) -> None:
+        if not self._depth:  # The helpers that it calls have no cache of their own.
+            is_kept = compiling.data["dispatcher"].stats.cache_path is not None
+            self._message = "compiling, which happens once" if is_kept else "compiling (NUMBA_CACHE_DIR can keep this)"
+        self._depth += 1
+        self._progress(self._message)
+
+    def on_end(self, _: Any) -> None:
+        self._depth = max(self._depth - 1, 0)
+
+
+@contextmanager
+def announce_compiling(progress: Callable[[str], None] | None) -> Iterator[None]:
+    """While any thread compiles, keep the line of progress saying so."""
+    if progress is None:
+        yield
+    else:
+        with event.install_listener("numba:compile", _Announcer(progress)):
+            yield
