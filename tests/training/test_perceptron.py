@@ -1,9 +1,18 @@
+from functools import partial
+from itertools import combinations, permutations
+
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
 
 import marginserve
+from marginserve.core.matrix import dense
+from marginserve.options import Options
+from marginserve.training.fitting.learning_curve import LearningCurve
+from marginserve.training.fitting.perceptron import fit_perceptron
+from marginserve.training.fitting.task import Task
+from marginserve.training.fitting.threads import Threads
 from tests.support import IRIS, blobs
 
 
@@ -15,10 +24,11 @@ def plane(model):
     return np.append(model.scorer.weights, model.bias)
 
 
-def by_the_rule(start, rows, signs, rate):
+def by_the_rule(start, rows, signs, rates):
     """Each plane that the rule passes through."""
     planes = [start]
-    for row, sign in zip(np.column_stack([rows, np.ones(len(rows))]), signs, strict=True):
+    rates = np.broadcast_to(rates, len(rows))
+    for row, sign, rate in zip(np.column_stack([rows, np.ones(len(rows))]), signs, rates, strict=True):
         planes.append(planes[-1] + rate * (sign - (1 if planes[-1] @ row >= 0 else -1)) * row)
     return planes[1:]
 
@@ -83,3 +93,110 @@ def test_a_heavier_class_is_predicted_more():
         fit(X, y, averaged=True, class_weight=weight).predict(X).label.mean() for weight in (None, {1: 5})
     )
     assert weighted > plain + 0.1
+
+
+def words(rows, classes, width=5000, seed=0):
+    """Sparse rows with two words that every class uses, and four of its own twenty, spread over `width` columns."""
+    random = np.random.default_rng(seed)
+    y = np.arange(rows) % classes
+    own = 5 + 20 * y[:, None] + random.integers(20, size=(rows, 4))
+    columns = np.hstack([random.integers(5, size=(rows, 2)), own]) * (width // (5 + 20 * classes))
+    return sparse.csr_array((np.ones(columns.size), (np.arange(rows).repeat(6), columns.ravel())), (rows, width)), y
+
+
+def planes(model):
+    """One row for each boundary."""
+    return np.column_stack([dense(model.scorer.weights).T, model.bias])
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("averaged", [False, True])
+@pytest.mark.parametrize("seed", range(4))
+def test_each_class_against_the_rest_follows_the_rule_in_one_shared_order(seed, averaged, form):
+    X, y, weights = np.array([[1.0, 2], [3, -1], [-2, 1], [0, -2]]), np.arange(4), np.array([1, 2, 0.5, 3])
+    starts = np.random.default_rng(seed).standard_normal((3, 4)).T
+    options = {"multiclass": "rest", "learning_rate": 0.3, "epochs": 1, "seed": seed, "averaged": averaged}
+    found = planes(fit(form(X), y, sample_weight=weights, **options))
+
+    def expected(order):
+        runs = [by_the_rule(starts[c], X[order], np.where(y == c, 1, -1)[order], 0.3 * weights[order]) for c in y]
+        return [np.mean(run, axis=0) if averaged else run[-1] for run in runs]
+
+    assert any(np.allclose(found, expected(list(order))) for order in permutations(y))
+
+
+@pytest.mark.parametrize("multiclass", ["pairs", "rest"])
+@pytest.mark.parametrize("epochs", [1, 50])
+def test_norms_and_margins_are_those_of_each_pair(multiclass, epochs):
+    X, y = words(120, 5)
+    model = fit(X, y, multiclass=multiclass, epochs=epochs)
+    assert model.evidence.converged == (epochs == 50)
+    table = planes(model)
+    for pair, (one, other) in enumerate(combinations(range(5), 2)):
+        plane = (table[one] - table[other]) / 2 if multiclass == "rest" else table[pair]
+        scores, norm = X @ plane[:-1] + plane[-1], np.linalg.norm(plane[:-1])
+        assert model.weight_norm[pair] == pytest.approx(norm)
+        assert model.margin[pair] == pytest.approx(max(0, min(*scores[y == one], *-scores[y == other]) / norm))
+    assert model.margin.any()
+
+
+@pytest.mark.parametrize("multiclass", ["pairs", "rest"])
+def test_empty_columns_change_nothing_and_take_no_room(multiclass):
+    (narrow, y), wide = words(400, 20, 405), words(400, 20, 2**22)[0]
+    narrow_model, wide_model = (fit(X, y, multiclass=multiclass) for X in (narrow.toarray(), wide))
+    assert wide_model.predict(wide).score == pytest.approx(narrow_model.predict(narrow.toarray()).score)
+    assert wide_model.scorer.weights.nnz <= (405 * 20 if multiclass == "rest" else 45 * 190)
+
+
+def test_a_row_weight_multiplies_its_learning_rate():
+    X, y = blobs(classes=3, noise=1)
+    weighted = fit(X, y, sample_weight=np.where(y == 1, 6.0, 2.0))
+    assert plane(weighted) == pytest.approx(plane(fit(X, y, learning_rate=2, class_weight={1: 3})))
+
+
+@pytest.mark.parametrize("multiclass", ["pairs", "rest"])
+def test_a_row_of_weight_zero_is_absent(multiclass):
+    X, y = words(200, 4)
+    weights, options = np.random.default_rng(0).integers(3, size=200), {"multiclass": multiclass, "averaged": True}
+    kept = np.flatnonzero(weights)
+    full, fewer = (
+        fit(X, y, sample_weight=weights, **options),
+        fit(X[kept], y[kept], sample_weight=weights[kept], **options),
+    )
+    assert np.array_equal(planes(full), planes(fewer))
+    assert np.array_equal(full.margin, fewer.margin)
+
+
+def with_curve(X, y, test_count, inline=False, **options):
+    """The fit on all but the last rows, and its epochs."""
+    classes, curve = tuple(range(y.max() + 1)), LearningCurve(X[-test_count:], y[-test_count:])
+    task = Task(X[:-test_count], y[:-test_count], classes, np.ones(len(classes)))
+    with Threads(inline=inline) as threads:
+        return fit_perceptron(task, Options(algorithm="perceptron", **options), threads, curve), curve.epochs
+
+
+@pytest.mark.parametrize("multiclass", ["pairs", "rest"])
+@pytest.mark.parametrize("data", [partial(blobs, 300, 4, classes=5, noise=1), partial(words, 300, 12)])
+def test_each_epoch_records_the_accuracy_of_the_model_that_stops_there(data, multiclass):
+    X, y = data()
+    options = {"multiclass": multiclass, "averaged": True, "learning_rate": 0.1}
+    epochs = with_curve(X, y, 60, epochs=4, **options)[1]
+    assert [each.epoch for each in epochs] == [1, 2, 3, 4]
+    for each in epochs:
+        right = fit(X[:-60], y[:-60], epochs=each.epoch, **options).predict(X).label == y
+        assert (each.train_accuracy, each.test_accuracy) == (right[:-60].mean(), right[-60:].mean())
+
+
+def test_with_many_pairs_the_curve_follows_a_sample_and_ends_on_all_test_rows():
+    X, y = words(6000, 40)
+    last = with_curve(X, y, 2003, epochs=2, learning_rate=0.02)[1][-1]
+    right = fit(X[:-2003], y[:-2003], epochs=2, learning_rate=0.02).predict(X).label == y
+    assert last.test_accuracy == right[-2003:].mean() < 1
+    assert 0 < abs(last.train_accuracy - right[:-2003].mean()) < 0.08
+
+
+@pytest.mark.parametrize("multiclass", ["pairs", "rest"])
+def test_the_number_of_threads_does_not_change_the_model(multiclass):
+    X, y = words(8000, 31)
+    one, several = (with_curve(X, y, 10, inline, multiclass=multiclass, epochs=3)[0] for inline in (True, False))
+    assert np.array_equal(planes(one), planes(several))

@@ -1,12 +1,23 @@
-"""A perceptron's accuracy after each epoch."""
+"""A perceptron's accuracy after each epoch.
 
-from dataclasses import dataclass
+A row is trained on by the pairs of its own class, but scored by all pairs. So that the curve costs less than the
+training, it follows a fixed sample of the rows where they are many. The last test accuracy is that of all test rows.
+"""
+
+from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 
-from marginserve.core.matrix import Ints, Matrix
+from marginserve.core.matrix import Floats, Ints, Matrix, dense, sparse, stack_rows
+from marginserve.core.scorers import LinearScorer, Scorer
 from marginserve.core.voting import VOTES
 from marginserve.training.fitting.task import Fit, Task
+from marginserve.training.solvers.jit import compiled
+from marginserve.training.solvers.perceptron import Perceptrons
+
+# This many scores fit in the cache, and take too little time for a smaller sample to be worth it.
+BLOCK_SCORES = 2**16
 
 
 @dataclass(frozen=True)
@@ -22,14 +33,93 @@ class LearningCurve:
         self._test = test_vectors, test_labels
         self.epochs: list[Epoch] = []
 
-    def record(self, task: Task, fit: Fit) -> None:
-        tested = _accuracy(task, fit, *self._test) if len(self._test[1]) else None
-        self.epochs.append(Epoch(len(self.epochs) + 1, _accuracy(task, fit, task.vectors, task.labels), tested))
+    def start(self, task: Task, columns: Ints | None, multiclass: str) -> None:
+        """The task has only these `columns` of the test rows, or all of them if None."""
+        count = len(task.classes)
+        by_pairs = multiclass == "pairs" and count > 2
+        boundary_count = count * (count - 1) // 2 if multiclass == "pairs" else count
+        visits = len(task.labels) * 2 // count if by_pairs else len(task.labels)
+        # A product of dense matrices scores a row several times sooner than training visits one.
+        affordable = 2 * visits if isinstance(task.vectors, np.ndarray) else visits // 2
+        limit = max(affordable, BLOCK_SCORES // boundary_count)
+        train, self._train_labels = _sample(task.vectors, task.labels, limit)
+        test, self._test_labels = _sample(*self._test, limit)
+        self._samples = train, test if columns is None else test[:, columns]
+        self._tournament = Tournament(stack_rows(self._samples), count) if by_pairs else None
+        self._vote = VOTES[multiclass](count, np.ones(count * (count - 1) // 2), np.empty(0, np.int64))
+
+    def record(self, perceptrons: Perceptrons) -> None:
+        if self._tournament:
+            train, test = np.split(self._tournament.winners(perceptrons), [len(self._train_labels)])
+        else:
+            weights, bias = perceptrons.planes(np.arange(len(perceptrons.mistakes)))
+            scorer = LinearScorer(np.ascontiguousarray(dense(weights)))
+            train, test = (self._winners(scorer, bias, vectors) for vectors in self._samples)
+        tested = _accuracy(test, self._test_labels) if len(test) else None
+        self.epochs.append(Epoch(len(self.epochs) + 1, _accuracy(train, self._train_labels), tested))
+
+    def finish(self, fit: Fit) -> None:
+        vectors, labels = self._test
+        if len(labels) > len(self._test_labels):
+            accuracy = _accuracy(self._winners(fit.scorer, fit.bias, vectors), labels)
+            self.epochs[-1] = replace(self.epochs[-1], test_accuracy=accuracy)
+
+    def _winners(self, scorer: Scorer, bias: Floats, vectors: Matrix) -> Ints:
+        count, step = vectors.shape[0], max(1, 8 * BLOCK_SCORES // len(bias))
+        winners = np.empty(count, dtype=np.int64)
+        for at in range(0, count, step):
+            scores = scorer.scores(vectors if count <= step else vectors[at : at + step])
+            scores += bias
+            winners[at : at + step] = scores[:, 0] < 0 if len(bias) == 1 else self._vote.winners(scores)
+        return winners
 
 
-def _accuracy(task: Task, fit: Fit, vectors: Matrix, labels: Ints) -> float:
-    scores = fit.scorer.scores(vectors) + fit.bias
-    if len(task.classes) == 2:
-        return float(np.mean((scores[:, 0] < 0) == labels))
-    vote = VOTES[fit.multiclass](len(task.classes), np.ones(len(fit.weight_norm)), np.empty(0, np.int64))
-    return float(np.mean(vote.decide(scores).winner == labels))
+class Tournament:
+    """The vote of pairs on fixed rows, from epoch to epoch. A pair that has stopped learning is not scored again."""
+
+    def __init__(self, vectors: Matrix, class_count: int) -> None:
+        self._columns = vectors.T if isinstance(vectors, np.ndarray) else sparse(vectors.T)
+        self._pair_classes = np.column_stack(np.triu_indices(class_count, 1))
+        self._learning = np.arange(len(self._pair_classes))
+        self._settled = np.zeros((2, class_count, vectors.shape[0]))  # Wins and total scores of the stopped pairs.
+
+    def winners(self, perceptrons: Perceptrons) -> Ints:
+        has_stopped = perceptrons.mistakes[self._learning] == 0
+        self._play(perceptrons, self._learning[has_stopped], self._settled)
+        self._learning = self._learning[~has_stopped]
+        wins, totals = standings = self._settled.copy()
+        self._play(perceptrons, self._learning, standings)
+        totals[wins < wins.max(axis=0)] = -np.inf
+        winners: Ints = totals.argmax(axis=0)
+        return winners
+
+    def _play(self, perceptrons: Perceptrons, pairs: Ints, standings: Floats) -> None:
+        step = max(64, 2 * BLOCK_SCORES // standings.shape[2])
+        for at in range(0, len(pairs), step):
+            block = pairs[at : at + step]
+            weights, bias = perceptrons.planes(block)
+            scores = np.ascontiguousarray(dense(cast("Matrix", weights.T @ self._columns)))
+            _tally(scores, bias, self._pair_classes[block], standings[0], standings[1])
+
+
+@compiled
+def _tally(scores: Floats, bias: Floats, pair_classes: Ints, wins: Floats, totals: Floats) -> None:
+    for pair in range(len(scores)):
+        first, second = pair_classes[pair, 0], pair_classes[pair, 1]
+        for row in range(scores.shape[1]):
+            score = scores[pair, row] + bias[pair]
+            wins[first, row] += score >= 0
+            wins[second, row] += score < 0
+            totals[first, row] += score
+            totals[second, row] -= score
+
+
+def _accuracy(winners: Ints, labels: Ints) -> float:
+    return int(np.count_nonzero(winners == labels)) / len(labels)
+
+
+def _sample(vectors: Matrix, labels: Ints, limit: int) -> tuple[Matrix, Ints]:
+    if len(labels) <= limit:
+        return vectors, labels
+    picks = np.sort(np.random.default_rng(0).choice(len(labels), limit, replace=False))
+    return vectors[picks], labels[picks]

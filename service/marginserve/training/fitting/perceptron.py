@@ -1,10 +1,11 @@
-"""Fit a perceptron for each pair of classes, an epoch at a time."""
+"""Fit perceptrons, for pairs of classes or for each class against the rest."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from marginserve.core.matrix import MAX_DENSE_CELLS, all_finite
+from marginserve.core.matrix import Floats, Ints, Matrix, all_finite, sparse, stored_values
 from marginserve.core.scorers import LinearScorer
 from marginserve.core.support import Evidence, Supports
 from marginserve.errors import FitError
@@ -12,57 +13,108 @@ from marginserve.options import Options
 from marginserve.training.fitting.learning_curve import LearningCurve
 from marginserve.training.fitting.task import Fit, Task
 from marginserve.training.fitting.threads import Threads
-from marginserve.training.solvers.perceptron import Perceptron
+from marginserve.training.solvers.perceptron import Lesson, Perceptrons, mark_filled
+from marginserve.training.solvers.perceptron_pairs import PairPerceptrons
+from marginserve.training.solvers.perceptron_rest import RestPerceptrons
 from marginserve.training.solvers.rows import as_rows
+
+# Compiled code comes back to report progress, and to hear Ctrl-C, after about this many multiplications.
+WORK_BETWEEN_REPORTS = 200_000_000
 
 
 def fit_perceptron(task: Task, options: Options, threads: Threads, curve: LearningCurve | None) -> Fit:
-    rows, width = as_rows(task.vectors), task.vectors.shape[1]
-    if width * len(task.pairs) > MAX_DENSE_CELLS:
-        raise FitError(
-            f"A perceptron for {len(task.classes)} classes and {width:,} columns would need over "
-            f"{MAX_DENSE_CELLS:,} weights. Use --algorithm svm, whose weights stay sparse."
-        )
-    random = np.random.default_rng(options.seed)
-    members = [Perceptron(rows, width, *task.pair_rows(*pair), options.averaged, random) for pair in task.pairs]
-    rates = (options.learning_rate * task.class_weights).tolist()
-
-    def run_share(first: int) -> None:
-        for at in range(first, len(members), threads.count):
-            positive, negative = task.pairs[at]
-            members[at].run_epoch(rates[negative], rates[positive])
-
-    # An epoch is one pass, so threads pay only on more data than they do for an SVM.
-    run = threads.runner(task.size * (len(task.classes) - 1) // 100)
-    shares = [partial(run_share, first) for first in range(min(threads.count, len(members)))]
-    for epoch in range(1, options.epochs + 1):
-        run(shares)
-        threads.report(partial("epoch {} of {}".format, epoch, options.epochs))
-        if curve:
-            curve.record(task, _assemble(task, members, epoch))
-        if not any(member.mistakes for member in members):
-            break
-    return _assemble(task, members, epoch)
-
-
-def _assemble(task: Task, members: list[Perceptron], epochs: int) -> Fit:
-    planes = np.array([member.plane for member in members])
-    with np.errstate(over="ignore"):
-        norms = np.sqrt(np.vecdot(planes[:, :-1], planes[:, :-1]))
+    width, class_count = task.vectors.shape[1], len(task.classes)
+    multiclass = options.multiclass if class_count > 2 else "pairs"
+    task, columns = _without_empty_columns(_without_weightless_rows(task))
+    kind = RestPerceptrons if multiclass == "rest" else PairPerceptrons
+    perceptrons = kind(_lesson(task, options), np.random.default_rng(options.seed), threads.count)
+    if curve:
+        curve.start(task, columns, multiclass)
+    with np.errstate(over="ignore", invalid="ignore"):  # Overflow is looked for below.
+        _run_epochs(perceptrons, task, options.epochs, threads, curve)
+        norms, margins = perceptrons.norms_and_margins()
     if not all_finite(norms):
         raise FitError("The perceptron's weights overflowed. Use --scale standard or a smaller --learning-rate.")
-    mistakes = sum(member.mistakes or 0 for member in members)
+    weights, bias = perceptrons.planes(np.arange(len(perceptrons.mistakes)))
+    scorer = LinearScorer(_with_all_columns(weights, columns, width))
+    fit = Fit(scorer, bias, norms, margins, Supports.of(()), _evidence(perceptrons), multiclass)
+    if curve:
+        curve.finish(fit)
+    return fit
+
+
+def _run_epochs(
+    perceptrons: Perceptrons, task: Task, limit: int, threads: Threads, curve: LearningCurve | None
+) -> None:
+    work = (task.size + len(task.labels)) * (len(task.classes) - 1)
+    at_once = 1 if curve else min(limit, WORK_BETWEEN_REPORTS // work + 1)
+    # An epoch is one pass, so threads pay only on more data than they do for an SVM. One boundary needs none.
+    run = threads.runner(work * at_once // 100 if len(task.classes) > 2 else 0)
+    for done in range(0, limit, at_once):
+        epochs = min(at_once, limit - done)
+        run(perceptrons.jobs(epochs))
+        threads.report(partial("epoch {} of {}".format, done + epochs, limit))
+        if curve:
+            curve.record(perceptrons)
+        if not perceptrons.mistakes.any():
+            break
+
+
+def _lesson(task: Task, options: Options) -> Lesson:
+    rows, class_count = as_rows(task.vectors), len(task.classes)
+    rates = (options.learning_rate * task.class_weights).take(task.labels)
+    if task.row_weights is not None:
+        rates *= task.row_weights
+    filled = np.zeros((class_count, task.vectors.shape[1] + 1), dtype=bool)
+    filled[:, -1] = True
+    mark_filled(rows, task.labels, filled, np.zeros(class_count, dtype=bool))
+    return Lesson(rows, task.labels, rates, filled, bool(options.averaged))
+
+
+def _without_weightless_rows(task: Task) -> Task:
+    if task.row_weights is None or task.row_weights.all():
+        return task
+    kept = np.flatnonzero(task.row_weights)
+    return replace(task, vectors=task.vectors[kept], labels=task.labels[kept], row_weights=task.row_weights[kept])
+
+
+def _without_empty_columns(task: Task) -> tuple[Task, Ints | None]:
+    """Also the columns that are left. None means all: a number for each class and column costs less than the rows."""
+    vectors = task.vectors
+    if isinstance(vectors, np.ndarray) or len(task.classes) * vectors.shape[1] <= vectors.nnz:
+        return task, None
+    is_used = np.zeros(vectors.shape[1], dtype=bool)
+    is_used[vectors.indices] = True
+    columns = np.flatnonzero(is_used)
+    places = np.empty(vectors.shape[1], dtype=vectors.indices.dtype)
+    places[columns] = np.arange(len(columns))
+    narrow = sparse((vectors.data, places.take(vectors.indices), vectors.indptr), (vectors.shape[0], len(columns)))
+    return replace(task, vectors=narrow), columns
+
+
+def _with_all_columns(weights: Matrix, columns: Ints | None, width: int) -> Matrix:
+    """Weights for the full width: dense, unless that would take much more room."""
+    shape = (width, weights.shape[1])
+    if shape[0] * shape[1] <= 2 * stored_values(weights).size + 2**17:
+        narrow = weights if isinstance(weights, np.ndarray) else weights.toarray()
+        if len(narrow) == width:
+            return np.ascontiguousarray(narrow)
+        wide: Floats = np.zeros(shape)
+        wide[columns] = narrow
+        return wide
+    kept = sparse(weights)
+    if columns is None:
+        return kept
+    starts = kept.indptr.repeat(np.diff(columns, prepend=-1, append=width))
+    return sparse((kept.data, kept.indices, starts), shape)
+
+
+def _evidence(perceptrons: Perceptrons) -> Evidence:
+    mistakes, epochs = int(perceptrons.mistakes.sum()), int(perceptrons.epochs.max())
     reason = f"epoch {epochs} made no mistake on the training rows"
     if mistakes:
         reason = (
             f"epoch {epochs}, the last allowed, still made {mistakes:,} mistake{'s' * (mistakes > 1)}. "
             "Either no line separates the classes, or it needs more --epochs"
         )
-    return Fit(
-        scorer=LinearScorer(np.ascontiguousarray(planes[:, :-1].T)),
-        bias=planes[:, -1].copy(),
-        weight_norm=norms,
-        margin=np.array([member.margin() for member in members]),
-        support=Supports.of(()),
-        evidence=Evidence("perceptron", not mistakes, epochs, reason),
-    )
+    return Evidence("perceptron", not mistakes, epochs, reason)

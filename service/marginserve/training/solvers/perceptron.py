@@ -1,77 +1,87 @@
 """The perceptron: on a mistake, w += lr·(y - ŷ)·x and b += lr·(y - ŷ), where ŷ is +1 if w·x + b >= 0.
 
-The vector `plane` is w followed by b.
+A `plane` is w followed by b. It starts from a standard normal draw, except in the columns that none of its rows
+fills: training could never change those weights, so they are 0 and take no room.
+A `lag` adds up each update times the visits before it. It gives the mean plane without a pass over w for each row.
 """
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
-from marginserve.core.matrix import Floats, Ints
-from marginserve.training.solvers.jit import RandomState, compiled, shuffle
-from marginserve.training.solvers.rows import Rows, add_row, dot, inner_product, prefetch_row
+from marginserve.core.matrix import MAX_DENSE_CELLS, Floats, Ints, Mask, Matrix
+from marginserve.errors import FitError
+from marginserve.training.solvers.jit import compiled, inlined
+from marginserve.training.solvers.rows import Rows, add_row, column_at, entries
 
 
-class Perceptron:
-    """One pair of classes. The seed decides the standard normal start and each epoch's order of rows."""
+class Lesson(NamedTuple):
+    """What a perceptron learns from."""
 
-    def __init__(
-        self, rows: Rows, width: int, ids: Ints, signs: Floats, averaged: bool, random: np.random.Generator
-    ) -> None:
-        self._rows = rows
-        self._order = 2 * ids + (signs > 0)  # The class travels with the row, to be read in one access.
-        self._plane = random.standard_normal(width + 1)
-        self._random_state = random.bit_generator.random_raw(1)
-        # Each update times the visits before it. This gives the average without a pass over w per row.
-        self._lag = np.zeros(width + 1 if averaged else 0)
-        self._visits = 0
-        self.mistakes: int | None = None  # In the last epoch.
-
-    def run_epoch(self, negative_rate: float, positive_rate: float) -> None:
-        if self.mistakes != 0:
-            rates = (negative_rate, positive_rate)
-            self.mistakes = _epoch(
-                self._rows, self._order, rates, self._plane, self._lag, self._visits, self._random_state
-            )
-            self._visits += len(self._order)
-
-    @property
-    def plane(self) -> Floats:
-        """The mean over all visits, if averaged, until a plane is found that makes no mistake."""
-        if self._lag.size and self.mistakes:
-            return self._plane - self._lag / self._visits
-        return self._plane
-
-    def margin(self) -> float:
-        """min y·z/‖w‖ over the training rows, or 0 if one is on the wrong side."""
-        return _margin(self._rows, self._order, self.plane)
+    rows: Rows
+    labels: Ints
+    rates: Floats  # Each row's learning rate.
+    filled: Mask  # (classes, columns + 1): where a class has a value other than 0. The last column is the bias.
+    averaged: bool
 
 
-@compiled
-def _epoch(
-    rows: Rows, order: Ints, rates: tuple[float, float], plane: Floats, lag: Floats, visits: int, state: RandomState
-) -> int:
-    shuffle(order, len(order), state)
-    mistakes = 0
-    for at in range(len(order)):
-        prefetch_row(rows, order[min(at + 8, len(order) - 1)] >> 1)
-        row, is_positive = order[at] >> 1, order[at] & 1
-        if (dot(rows, row, plane) + plane[-1] >= 0) != is_positive:
-            mistakes += 1
-            step = 2 * rates[1] if is_positive else -2 * rates[0]
-            add_row(rows, row, step, plane)
-            plane[-1] += step
-            if len(lag):
-                add_row(rows, row, step * (visits + at), lag)
-                lag[-1] += step * (visits + at)
-    return mistakes
+class Perceptrons(ABC):
+    """All boundaries of one model. The seed decides their start and each epoch's order of rows."""
+
+    def __init__(self, boundary_count: int) -> None:
+        self.mistakes = np.full(boundary_count, -1)  # In each one's last epoch. One that made none has stopped.
+        self.epochs = np.zeros(boundary_count, dtype=np.int64)
+
+    @abstractmethod
+    def jobs(self, epochs: int) -> list[Callable[[], None]]:
+        """Work for one thread each, which together runs this many more epochs."""
+
+    @abstractmethod
+    def planes(self, boundaries: Ints) -> tuple[Matrix, Floats]:
+        """Their weights, with the shape (columns, boundaries), and their biases.
+
+        If averaged, a plane is the mean over all visits until one is found that makes no mistake.
+        """
+
+    @abstractmethod
+    def norms_and_margins(self) -> tuple[Floats, Floats]:
+        """For each pair of classes: ‖w‖, and min y·z/‖w‖ over its rows, or 0 if one is on the wrong side."""
+
+
+def check_weight_count(count: int, remedy: str) -> None:
+    if count > MAX_DENSE_CELLS:
+        raise FitError(
+            f"A perceptron for these classes and columns would need {count:,} weights, and the limit is "
+            f"{MAX_DENSE_CELLS:,}. {remedy}"
+        )
+
+
+def margins_from(least_scores: Floats, norms: Floats) -> Floats:
+    """A pair with no rows has an infinite least score, and no margin."""
+    has_margin = (least_scores > 0) & (least_scores < np.inf) & (norms > 0)
+    return np.divide(least_scores, norms, out=np.zeros(len(norms)), where=has_margin)
 
 
 @compiled
-def _margin(rows: Rows, order: Ints, plane: Floats) -> float:
-    least = np.inf
-    for entry in order:
-        score = dot(rows, entry >> 1, plane) + plane[-1]
-        least = min(least, score if entry & 1 else -score)
-        if least <= 0:
-            return 0.0
-    norm = np.sqrt(inner_product(plane[:-1], plane[:-1]))
-    return float(least / norm)
+def mark_filled(rows: Rows, labels: Ints, filled: Mask, is_full: Mask) -> None:
+    """`is_full` starts as False for each class, and spares the reading of dense rows that can add nothing."""
+    for row in range(len(labels)):
+        if not is_full[labels[row]]:
+            marks, count = filled[labels[row]], 0
+            columns, values = entries(rows, row)
+            for at in range(len(values)):
+                marks[column_at(columns, at)] |= values[at] != 0
+                count += values[at] != 0
+            is_full[labels[row]] = count == len(marks) - 1
+
+
+@inlined
+def correct(rows: Rows, row: int, step: float, visits: int, plane: Floats, lag: Floats) -> None:
+    """`lag` is empty unless the perceptron is averaged."""
+    add_row(rows, row, step, plane)
+    plane[-1] += step
+    if len(lag):
+        add_row(rows, row, step * visits, lag)
+        lag[-1] += step * visits

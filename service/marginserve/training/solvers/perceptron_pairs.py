@@ -1,0 +1,189 @@
+"""A perceptron for each pair of classes.
+
+The planes of all pairs are kept as sparse rows, with a weight for each column that the pair's rows fill.
+A pair spreads its plane out in a scratch vector for as long as it trains.
+"""
+
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import NamedTuple, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from marginserve.core.matrix import Floats, Ints, Mask, Matrix, Sparse, sparse
+from marginserve.training.solvers.jit import RandomState, compiled, inlined, inner, shuffle
+from marginserve.training.solvers.perceptron import Lesson, Perceptrons, check_weight_count, correct, margins_from
+from marginserve.training.solvers.rows import Rows, dot, inner_product, prefetch_row
+
+
+class Layout(NamedTuple):
+    """Where each pair's rows and weights are."""
+
+    visit_starts: Ints
+    visits: Ints  # 2·row + 1 for a row of the pair's first class, else 2·row: one access reads both.
+    weight_starts: Ints
+    columns: NDArray[np.uint32]  # Each pair's last is that of the bias.
+
+
+class State(NamedTuple):
+    weights: Floats
+    lags: Floats
+    finals: Floats  # What the model gets. Without averaging, this is `weights` itself.
+    random_states: RandomState  # This and the following have an entry for each pair.
+    epochs: Ints
+    mistakes: Ints
+    least_scores: Floats  # min y·z in the last epoch, if it made no mistake.
+
+
+class PairPerceptrons(Perceptrons):
+    def __init__(self, lesson: Lesson, random: np.random.Generator, thread_count: int) -> None:
+        class_count, self._plane_size = lesson.filled.shape
+        count = class_count * (class_count - 1) // 2
+        super().__init__(count)
+        self._lesson, self._thread_count = lesson, thread_count
+        self._layout = Layout(*_list_visits(lesson.labels, class_count), *_list_columns(lesson.filled))
+        weights = random.standard_normal(len(self._layout.columns))
+        lags, finals = (np.zeros_like(weights), weights.copy()) if lesson.averaged else (np.zeros(0), weights)
+        random_states = random.bit_generator.random_raw(count)
+        self._state = State(weights, lags, finals, random_states, self.epochs, self.mistakes, np.zeros(count))
+
+    def jobs(self, epochs: int) -> list[Callable[[], None]]:
+        learning, step = self.mistakes.nonzero()[0], self._thread_count
+        return [partial(self._train, learning[at::step].copy(), epochs) for at in range(min(step, len(learning)))]
+
+    def planes(self, boundaries: Ints) -> tuple[Matrix, Floats]:
+        finals = self._state.finals
+        bias = finals[self._layout.weight_starts[boundaries + 1] - 1]
+        if len(self.mistakes) * self._plane_size > 4 * len(finals):
+            return cast("Matrix", self._sparse_planes[boundaries][:, :-1].T), bias
+        table = np.zeros((len(boundaries), self._plane_size))
+        _spread_all(self._layout, finals, boundaries, table)
+        return table[:, :-1].T, bias
+
+    def norms_and_margins(self) -> tuple[Floats, Floats]:
+        norms, least = np.empty(len(self.mistakes)), self._state.least_scores.copy()
+        _measure(self._lesson.rows, self._layout, self._state, np.zeros(self._plane_size), norms, least)
+        return norms, margins_from(least, norms)
+
+    def _train(self, pairs: Ints, epochs: int) -> None:
+        plane, lag = np.zeros(self._plane_size), np.zeros(self._plane_size * self._lesson.averaged)
+        _train(self._lesson.rows, self._lesson.rates, self._layout, self._state, plane, lag, pairs, epochs)
+
+    @cached_property
+    def _sparse_planes(self) -> Sparse:
+        """It shares its values with the state, so it follows the training."""
+        index_type = np.int32  # There are at most MAX_DENSE_CELLS weights.
+        columns, starts = self._layout.columns.view(index_type), self._layout.weight_starts.astype(index_type)
+        return sparse((self._state.finals, columns, starts), (len(self.mistakes), self._plane_size))
+
+
+def _list_columns(filled: Mask) -> tuple[Ints, NDArray[np.uint32]]:
+    """For each pair, the columns that either class fills."""
+    class_count, size = filled.shape
+    counts, columns, total = [np.zeros(1, np.int64)], [], 0
+    for first in range(class_count - 1):
+        cells = (filled[first] | filled[first + 1 :]).ravel().nonzero()[0]
+        edges = np.arange(class_count - first) * size
+        ends = cells.searchsorted(edges)
+        counts.append(ends[1:] - ends[:-1])
+        columns.append((cells - edges[:-1].repeat(counts[-1])).astype(np.uint32))
+        total += len(cells)
+        check_weight_count(total, "Use --multiclass rest.")
+    return np.concatenate(counts).cumsum(), np.concatenate(columns)
+
+
+def _list_visits(labels: Ints, class_count: int) -> tuple[Ints, Ints]:
+    """For each pair, the rows of both classes in ascending order."""
+    sizes, classes = np.bincount(labels, minlength=class_count), np.arange(class_count)
+    is_pair = classes[:, None] < classes
+    starts = np.concatenate([[0], (sizes[:, None] + sizes)[is_pair].cumsum()])
+    places = np.zeros(is_pair.shape, dtype=np.int64)
+    places[is_pair] = starts[:-1]
+    visits = np.empty(starts[-1], dtype=np.int64)
+    _deal_rows(labels, places, visits)
+    return starts, visits
+
+
+@compiled
+def _deal_rows(labels: Ints, places: Ints, visits: Ints) -> None:
+    """places[first, second] is where that pair's next row goes."""
+    for row in range(len(labels)):
+        own = labels[row]
+        for other in range(len(places)):
+            if other != own:
+                first, second = min(own, other), max(own, other)
+                visits[places[first, second]] = 2 * row + (own == first)
+                places[first, second] += 1
+
+
+@compiled
+def _train(
+    rows: Rows, rates: Floats, layout: Layout, state: State, plane: Floats, lag: Floats, pairs: Ints, epochs: int
+) -> None:
+    # A pair runs all its epochs at once, while its rows are in the cache.
+    for pair in pairs:
+        visits = layout.visits[layout.visit_starts[pair] : layout.visit_starts[pair + 1]]
+        _spread(layout, pair, state.weights, plane)
+        if len(lag):
+            _spread(layout, pair, state.lags, lag)
+        for _ in range(epochs):
+            shuffle(visits, len(visits), state.random_states[pair : pair + 1])
+            done = state.epochs[pair] * len(visits)
+            state.mistakes[pair], state.least_scores[pair] = _epoch(rows, rates, visits, plane, lag, done)
+            state.epochs[pair] += 1
+            if not state.mistakes[pair]:
+                break
+        share = 1 / (state.epochs[pair] * len(visits)) if state.mistakes[pair] else 0.0
+        for at in _weight_places(layout, pair):
+            state.weights[at] = plane[layout.columns[at]]
+            if len(lag):
+                state.lags[at] = lag[layout.columns[at]]
+                state.finals[at] = state.weights[at] - share * state.lags[at]
+
+
+@inner
+def _epoch(rows: Rows, rates: Floats, visits: Ints, plane: Floats, lag: Floats, done: int) -> tuple[int, float]:
+    """The number of mistakes, and the least |z| of the other rows."""
+    mistakes, least = 0, np.inf
+    for at in range(len(visits)):
+        prefetch_row(rows, visits[min(at + 6, len(visits) - 1)] >> 1)
+        row, is_positive = visits[at] >> 1, visits[at] & 1
+        score = dot(rows, row, plane) + plane[-1]
+        if (score >= 0) != is_positive:
+            mistakes += 1
+            correct(rows, row, (4 * is_positive - 2) * rates[row], done + at, plane, lag)
+        else:
+            least = abs(score) if abs(score) < least else least
+    return mistakes, least
+
+
+@compiled
+def _measure(rows: Rows, layout: Layout, state: State, plane: Floats, norms: Floats, least: Floats) -> None:
+    for pair in range(len(norms)):
+        own = state.finals[layout.weight_starts[pair] : layout.weight_starts[pair + 1] - 1]
+        norms[pair] = np.sqrt(inner_product(own, own))
+        if state.mistakes[pair]:  # Otherwise its last epoch has scored every row with the final plane.
+            _spread(layout, pair, state.finals, plane)
+            least[pair] = np.inf
+            for visit in layout.visits[layout.visit_starts[pair] : layout.visit_starts[pair + 1]]:
+                least[pair] = min(least[pair], (2 * (visit & 1) - 1) * (dot(rows, visit >> 1, plane) + plane[-1]))
+                if least[pair] <= 0:
+                    break
+
+
+@compiled
+def _spread_all(layout: Layout, weights: Floats, pairs: Ints, planes: Floats) -> None:
+    for at in range(len(pairs)):
+        _spread(layout, pairs[at], weights, planes[at])
+
+
+@inlined
+def _spread(layout: Layout, pair: int, weights: Floats, plane: Floats) -> None:
+    for at in _weight_places(layout, pair):
+        plane[layout.columns[at]] = weights[at]
+
+
+@inlined
+def _weight_places(layout: Layout, pair: int) -> range:
+    return range(np.uint64(layout.weight_starts[pair]), np.uint64(layout.weight_starts[pair + 1]))

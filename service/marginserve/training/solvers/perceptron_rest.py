@@ -1,0 +1,129 @@
+"""A perceptron for each class against all others. All classes visit the rows in one order, and share each visit."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from marginserve.core.matrix import Floats, Ints, Matrix
+from marginserve.core.voting import rest_pair_norms
+from marginserve.training.solvers.jit import RandomState, by_type, compiled, shuffle
+from marginserve.training.solvers.perceptron import Lesson, Perceptrons, check_weight_count, correct, margins_from
+from marginserve.training.solvers.rows import Rows, column_at, dot, entries, prefetch_row
+
+
+class Team(NamedTuple):
+    """The classes that one thread trains, from `first_class` on. Each array has an entry for each of them."""
+
+    first_class: int
+    planes: Floats
+    lags: Floats
+    mistakes: Ints
+    epochs: Ints
+
+
+class RestPerceptrons(Perceptrons):
+    def __init__(self, lesson: Lesson, random: np.random.Generator, thread_count: int) -> None:
+        class_count, size = lesson.filled.shape
+        super().__init__(class_count)
+        check_weight_count(class_count * size, "Use fewer columns, or --algorithm svm.")
+        self._lesson = lesson
+        start, used = np.zeros((size, class_count)), np.flatnonzero(lesson.filled.any(axis=0))
+        start[used] = random.standard_normal((len(used), class_count))
+        self._teams = []
+        for classes in np.array_split(np.arange(class_count), min(thread_count, class_count // 2)):
+            own = slice(classes[0], classes[-1] + 1)
+            planes = self._arrange(start[:, own].T)
+            lags = np.zeros_like(planes) if lesson.averaged else np.zeros((len(classes), 0))
+            self._teams.append(Team(own.start, planes, lags, self.mistakes[own], self.epochs[own]))
+        # Every team shuffles alike, so the number of threads does not change the model.
+        seed = random.bit_generator.random_raw(1)
+        self._orders = [(np.arange(len(lesson.labels)), seed.copy()) for _ in self._teams]
+
+    def jobs(self, epochs: int) -> list[Callable[[], None]]:
+        rows, labels, rates = self._lesson[:3]
+        return [
+            partial(_train, rows, labels, rates, team, *order, np.empty(len(team.planes)), epochs)
+            for team, order in zip(self._teams, self._orders, strict=True)
+            if team.mistakes.any()
+        ]
+
+    def planes(self, boundaries: Ints) -> tuple[Matrix, Floats]:
+        table = self._final_planes().T
+        table = table if len(boundaries) == len(self.mistakes) else table.take(boundaries, axis=1)
+        return table[:-1], table[-1].copy()
+
+    def norms_and_margins(self) -> tuple[Floats, Floats]:
+        planes = self._arrange(self._final_planes())
+        norms, leads = rest_pair_norms(planes[:, :-1].T), np.full((len(planes), len(planes)), np.inf)
+        _find_least_leads(self._lesson.rows, self._lesson.labels, planes, np.empty(len(planes)), leads)
+        return norms, margins_from(np.minimum(leads, leads.T)[np.triu_indices(len(planes), 1)] / 2, norms)
+
+    def _final_planes(self) -> Floats:
+        planes: Floats = np.concatenate([team.planes for team in self._teams])
+        if self._lesson.averaged:
+            lags = np.concatenate([team.lags for team in self._teams])
+            planes -= lags * ((self.mistakes > 0) / (self.epochs * len(self._lesson.labels)))[:, None]
+        return planes
+
+    def _arrange(self, planes: Floats) -> Floats:
+        """A dense row reads each plane from end to end. A sparse one reads a few columns of all planes."""
+        return np.asarray(planes, order="C" if isinstance(self._lesson.rows, np.ndarray) else "F")
+
+
+@compiled
+def _train(
+    rows: Rows, labels: Ints, rates: Floats, team: Team, order: Ints, state: RandomState, scores: Floats, epochs: int
+) -> None:
+    planes, mistakes = team.planes, team.mistakes
+    for _ in range(epochs):
+        done = 0
+        for member in range(len(planes)):
+            done = max(done, team.epochs[member] * len(order))
+            team.epochs[member] += mistakes[member] != 0
+            mistakes[member] = 0
+        shuffle(order, len(order), state)
+        total = 0
+        for at in range(len(order)):
+            prefetch_row(rows, order[min(at + 4, len(order) - 1)])
+            row = order[at]
+            own = labels[row] - team.first_class
+            _score_all(rows, row, planes, scores)
+            for member in range(len(planes)):
+                if (scores[member] >= 0) != (member == own):
+                    mistakes[member] += 1
+                    total += 1
+                    step = 2 * rates[row] if member == own else -2 * rates[row]
+                    correct(rows, row, step, done + at, planes[member], team.lags[member])
+        if not total:
+            break
+
+
+@compiled
+def _find_least_leads(rows: Rows, labels: Ints, planes: Floats, scores: Floats, leads: Floats) -> None:
+    """leads[a, b] falls to the least f_a - f_b over the rows of class a."""
+    for row in range(len(labels)):
+        _score_all(rows, row, planes, scores)
+        least, own = leads[labels[row]], scores[labels[row]]
+        for other in range(len(scores)):
+            least[other] = min(least[other], own - scores[other])
+
+
+@by_type
+def _score_all(rows: Any, row: Any, planes: Any, scores: Any) -> Any:
+    def by_planes(rows: Rows, row: int, planes: Floats, scores: Floats) -> None:
+        for member in range(len(scores)):
+            scores[member] = dot(rows, row, planes[member]) + planes[member, -1]
+
+    def by_columns(rows: Rows, row: int, planes: Floats, scores: Floats) -> None:
+        columns, values = entries(rows, row)
+        bias = planes.shape[1] - 1
+        for member in range(len(scores)):
+            scores[member] = planes[member, bias]
+        for at in range(len(values)):
+            column, value = column_at(columns, at), values[at]
+            for member in range(len(scores)):
+                scores[member] += value * planes[member, column]
+
+    return by_planes if planes.layout == "C" else by_columns
