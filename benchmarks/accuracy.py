@@ -15,12 +15,10 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import SVC
 
 from benchmarks.measuring import MARGINSERVE
-from marginserve.core.schema import Encoded
-from marginserve.data.settings import Reading, Selection
-from marginserve.data.training_file import read_training_file
-from marginserve.options import Options
+from marginserve.data.training_data import read_training_data
+from marginserve.options import Options, Reading, Selection
 from marginserve.training.fitting.model import fit_model
-from marginserve.training.splitting import make_folds
+from marginserve.training.splits import make_folds
 
 # From Hsu, Chang and Lin, "A Practical Guide to Support Vector Classification".
 GUIDE = {
@@ -58,24 +56,32 @@ def accuracy(data):
             "guide": f"{published:.3%}" if published else "-",
         }
     for file, label in TABLES.items():
-        dataset = read_training_file(data.folder / file, Reading(), Selection(label))[0].ready_to_train(None)
+        dataset = read_training_data(data.folder / file, Reading(), Selection(label))[0].ready_to_train(None)
         folds, row = make_folds(dataset, 5, 0), {"five folds of": file}
         for kernel in ("linear", "rbf"):
             ours = np.mean(list(map(partial(_fold_accuracy, dataset, kernel), folds)))
             theirs = cross_val_score(
-                _pipeline(dataset.schema, kernel), pd.DataFrame(dataset.rows), dataset.labels, cv=folds, n_jobs=2
+                _pipeline(dataset.features, kernel),
+                pd.DataFrame(np.hstack(dataset.rows.parts)),
+                dataset.labels,
+                cv=folds,
+                n_jobs=2,
             )
             row |= {f"ours, {kernel}": f"{ours:.3f}", f"scikit-learn, {kernel}": f"{theirs.mean():.3f}"}
         yield row
 
 
 def _fold_accuracy(dataset, kernel, fold):
-    train, test = dataset.split(*fold)
-    return np.mean(fit_model(train, Options(kernel=kernel)).predict(Encoded(test.rows)).class_index == test.labels)
+    train, test = map(dataset.take, fold)
+    return np.mean(fit_model(train, Options(kernel=kernel))[0].predict(test.rows).class_index == test.labels)
 
 
-def _pipeline(schema, kernel):
+def _pipeline(features, kernel):
     categories = make_pipeline(SimpleImputer(strategy="most_frequent"), OneHotEncoder(handle_unknown="ignore"))
     numbers = make_pipeline(SimpleImputer(strategy="median"), StandardScaler())
-    columns = make_column_transformer((categories, schema.categorical), remainder=numbers, sparse_threshold=0)
+    columns = make_column_transformer(
+        (categories, list(range(features.count - len(features.spelled), features.count))),
+        remainder=numbers,
+        sparse_threshold=0,
+    )
     return make_pipeline(columns, SVC(kernel=kernel))

@@ -13,8 +13,8 @@ from benchmarks.peers import KERNEL_PEERS, dense
 from marginserve.data.arrays import from_arrays
 from marginserve.options import Options
 from marginserve.training.fitting.model import fit_model
-from marginserve.training.search import FOLDS, default_grid, search
-from marginserve.training.splitting import make_folds
+from marginserve.training.search.race import FOLDS, default_grid, search
+from marginserve.training.splits import make_folds
 
 CASES = ("svmguide1", "pendigits", "magic04", "300 x 10")
 TRAINING_ROWS = 2000  # The peers need many minutes for more. The other rows are the test.
@@ -47,4 +47,4 @@ def tuning(data):
 
 
 def _tune(dataset, grid):
-    return fit_model(dataset, replace(Options(), **search(dataset, Options(), grid).best))
+    return fit_model(dataset, replace(Options(), **search(dataset, Options(), grid).best))[0]

@@ -1,7 +1,7 @@
 """`marginserve` with drift monitoring taken out, to measure what it costs."""
 
 from marginserve.cli.main import main
-from marginserve.serving.drift import DriftMonitor
+from marginserve.serving.watch.drift import DriftMonitor
 
 DriftMonitor.note = lambda *_: None
 main()

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 from marginserve.errors import MarginserveError
 
 if TYPE_CHECKING:
-    from marginserve.api import Model, Prediction, fit, load
+    from marginserve.api import Model, Prediction, Published, fit, load, train
 
-__all__ = ["MarginserveError", "Model", "Prediction", "fit", "load"]
+__all__ = ["MarginserveError", "Model", "Prediction", "Published", "fit", "load", "train"]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,70 +1,107 @@
-"""What to fit. The command line, recipes and `marginserve.fit` all end up here."""
+"""Every option of training, declared once. Flags, recipes and Python's keywords are all made from this."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from numbers import Integral, Real
-from typing import Any, Literal
+from typing import Literal
 
-from marginserve.errors import OptionError, shorten
+from marginserve.errors import OptionError
+from marginserve.option_types import Choice, ClassWeights, Names, Number, OptionGroup, Switch, Text, Whole, option
 
-ALGORITHMS = ("svm", "perceptron")
-KERNELS = ("linear", "rbf", "poly")
-SCALES = ("standard", "center", "minmax", "none")
+_SVM = {"algorithm": ("svm",)}
+_PERCEPTRON = {"algorithm": ("perceptron",)}
+_POLYNOMIAL = _SVM | {"kernel": ("poly",)}
 
 
 @dataclass(frozen=True)
-class Options:
-    algorithm: str = "svm"
-    kernel: str = "linear"
-    C: float = 1.0
-    loss: str = "hinge"
-    multiclass: str = "pairs"
-    gamma: float | None = None  # None: 1 / (columns · variance of the preprocessed values).
-    degree: int = 3
-    coef0: float = 1.0
-    learning_rate: float = 1.0
-    epochs: int = 50
-    averaged: bool = False
-    scale: str | None = None  # None: standard, or none for sparse rows.
-    class_weight: Literal["balanced"] | Mapping[Any, float] | None = None
-    positive: Any = None
-    seed: int = 0
-    memory_mb: int = 1024
+class Reading(OptionGroup):
+    """How the data is written. What is not given is worked out from the file."""
+
+    encoding: str | None = option(None, Text(), "The text encoding, such as cp1250.")
+    header: bool | None = option(None, Switch(), "Whether the first row names the columns.")
+    decimal: str | None = option(None, Choice(".", ","), "The decimal mark.")
+    missing: tuple[str, ...] = option((), Names(), "More words or numbers that mean a gap.")
+    sheet: str | None = option(None, Text(), "The sheet of a workbook. By default the first visible table.")
+
+
+@dataclass(frozen=True)
+class Selection(OptionGroup):
+    """Which parts of the data to learn from. A column is a name, or a position from 1."""
+
+    label: str | None = option(
+        None, Text("COLUMN"), "A name, or a position from 1.", shown_default="label, class, target or the last"
+    )
+    features: tuple[str, ...] = option((), Names(), "Use these columns only, in this order.")
+    ignore: tuple[str, ...] = option((), Names(), "Leave these columns out.")
+    categorical: tuple[str, ...] = option((), Names(), "Treat these columns as categories, even if they hold numbers.")
+    numeric: tuple[str, ...] = option((), Names(), "Treat these columns as numbers, even if they look like codes.")
+    nullable: tuple[str, ...] = option(
+        (), Names(), "Let callers send null for these columns, or for all, though the data has no gaps there."
+    )
+    literal: tuple[str, ...] = option(
+        (), Names(), "Spellings that mean what they say: never a gap, and never a slip for another spelling."
+    )
+    classes: tuple[str, ...] = option((), Names(), "Keep only the rows of these classes.")
+
+
+@dataclass(frozen=True)
+class Options(OptionGroup):
+    """What to fit."""
+
+    positive: str | None = option(None, Text("CLASS"), "Which of two classes gets positive scores.")
+    algorithm: str = option("svm", Choice("svm", "perceptron"), "The family of the model.")
+    kernel: str = option("linear", Choice("linear", "rbf", "poly"), "The SVM's kernel.", needs=_SVM, searched=True)
+    gamma: float | None = option(
+        None,
+        Number(1e-100, 1e100),
+        "For rbf and poly.",
+        shown_default="1 / (columns x variance)",
+        needs=_SVM | {"kernel": ("rbf", "poly")},
+        searched=True,
+    )
+    degree: int = option(3, Whole(1, 10), "For poly.", needs=_POLYNOMIAL)
+    # Below 0 the problem would not be convex.
+    coef0: float = option(1.0, Number(0, 1e6), "For poly.", needs=_POLYNOMIAL)
+    loss: str = option("hinge", Choice("hinge", "squared"), "Whether margin errors are squared.", needs=_SVM)
+    C: float = option(
+        1.0,
+        Number(1e-12, 1e15, or_infinite=True),
+        "The cost of a margin error; inf for a hard margin.",
+        needs=_SVM,
+        searched=True,
+    )
+    multiclass: str = option(
+        "pairs", Choice("pairs", "rest"), "A boundary for each pair of classes, or for each class against the rest."
+    )
+    learning_rate: float = option(1.0, Number(1e-12, 1e12), "For the perceptron.", needs=_PERCEPTRON, searched=True)
+    epochs: int = option(50, Whole(1, 100_000), "The most passes that the perceptron makes.", needs=_PERCEPTRON)
+    averaged: bool = option(False, Switch(), "Use the perceptron's mean weights, which wander less.", needs=_PERCEPTRON)
+    scale: str | None = option(
+        None,
+        Choice("standard", "center", "minmax", "none"),
+        "How numbers are scaled.",
+        shown_default="standard; none for sparse rows",
+    )
+    class_weight: Literal["balanced"] | Mapping[str, float] | None = option(
+        None, ClassWeights(), "Make errors on some classes cost more."
+    )
+    seed: int = option(0, Whole(0, 2**63 - 1), "Of the split, the folds and the perceptron.")
+    memory_mb: int = option(1024, Whole(16, 2**30), "The most that kernel values may take up.", needs=_SVM)
 
     def __post_init__(self) -> None:
-        _check_choice("algorithm", self.algorithm, ALGORITHMS)
-        _check_choice("kernel", self.kernel, KERNELS)
-        _check_choice("scale", "none" if self.scale is None else self.scale, SCALES)
-        if math.inf != self.C:
-            _check_number("C", self.C, 1e-12, 1e15, " or inf")
-        if self.gamma is not None:
-            _check_number("gamma", self.gamma, 1e-100, 1e100)
-        _check_number("coef0", self.coef0, 0, 1e6)  # Below 0 the problem would not be convex.
-        _check_number("learning_rate", self.learning_rate, 1e-12, 1e12)
-        _check_whole("degree", self.degree, 1, 10)
-        _check_whole("epochs", self.epochs, 1, 100_000)
-        _check_whole("seed", self.seed, 0, 2**63 - 1)
-        _check_whole("memory_mb", self.memory_mb, 16, 2**30)
-        if isinstance(self.class_weight, Mapping):
-            for label, weight in self.class_weight.items():
-                _check_number(f"The weight of class {shorten(label)}", weight, 1e-6, 1e6)
-        elif self.class_weight not in (None, "balanced"):
-            raise OptionError("class_weight must be 'balanced' or a weight for each class.")
+        super().__post_init__()
         if self.algorithm == "perceptron" and self.kernel != "linear":
             raise OptionError("A perceptron has no kernel. Use the algorithm svm, or leave the kernel out.")
+        if self.multiclass == "rest" and self.kernel != "linear":
+            raise OptionError("One against the rest is for linear models. Use the multiclass pairs with a kernel.")
 
 
-def _check_choice(name: str, value: object, choices: tuple[str, ...]) -> None:
-    if value not in choices:
-        raise OptionError(f"{name} must be one of {', '.join(choices)}, not {shorten(value)}.")
+@dataclass(frozen=True)
+class Validation(OptionGroup):
+    """How a model is chosen and tested."""
+
+    tune: bool = option(False, Switch(), "Search the kernel, C and gamma, or the learning rate, unless named.")
+    test_fraction: float = option(0.2, Number(0, 0.9999), "The share of rows held out to test. 0 trains on every row.")
 
 
-def _check_number(name: str, value: object, least: float, most: float, also: str = "") -> None:
-    if isinstance(value, bool) or not isinstance(value, Real) or not least <= float(value) <= most:
-        raise OptionError(f"{name} must be a number from {least:g} to {most:g}{also}, not {shorten(value)}.")
-
-
-def _check_whole(name: str, value: object, least: int, most: int) -> None:
-    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
-        raise OptionError(f"{name} must be a whole number from {least} to {most}, not {shorten(value)}.")
+GROUPS: tuple[type[OptionGroup], ...] = (Selection, Options, Validation, Reading)
+DECLARED = {name: declared for group in GROUPS for name, declared in group.declared().items()}

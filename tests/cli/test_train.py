@@ -60,6 +60,8 @@ def test_recipes_skip_what_is_unchanged_and_outlive_a_failure(store):
         ["--test-fraction", 1],
         ["--class-weight", "x"],
         ["--epochs", 0],
+        ["--multiclass", "rest", "--kernel", "linear,rbf"],
+        ["--numeric", "age", "--categorical", "age"],
         ["--algorithm", "perceptron", "--kernel", "rbf"],
         ["--test", "a", "--test-fraction", 0.1],
     ],
@@ -99,7 +101,10 @@ def test_a_long_fit_shows_progress_and_ends_on_interrupt(store, tmp_path):
 
 @pytest.mark.parametrize(
     ("module", "heavy"),
-    [("cli.main", {"numpy", "flask"}), ("serving.server.launcher", {"numba", "polars", "scipy", "pandas", "sklearn"})],
+    [
+        ("cli.main", {"numpy", "flask"}),
+        ("serving.http.server.launcher", {"numba", "polars", "scipy", "pandas", "sklearn"}),
+    ],
 )
 def test_what_is_not_needed_is_not_imported(module, heavy):
     code = f"import sys, marginserve.{module}; print(*sys.modules)"

@@ -7,7 +7,6 @@ import pytest
 from scipy import sparse
 
 import marginserve
-from marginserve.core.binding import bind
 from marginserve.core.explanation import explain
 from marginserve.errors import DataError, OptionError
 from tests.support import blobs, customers
@@ -27,7 +26,7 @@ def test_a_row_scores_the_same_alone_and_its_explanation_adds_up(kernel, classes
         + each.get("remainder", 0)
         + sum(each.get("contributions", {}).values())
         + sum(vector["weight"] for vector in each.get("support_vectors", []))
-        for each in explain(model, bind(model.schema, X), prediction)
+        for each in explain(model, model.features.encode(X), prediction)
     ]
     assert totals == pytest.approx(prediction.score, abs=1e-9)
 
@@ -106,10 +105,10 @@ def test_gaps_and_categories_match_doing_it_by_hand(kernel, levels):
     ("rows", "message"),
     [
         ([[0, 0, 0], [1, np.nan, 0]], "Row 1.*'x1' has no value"),
-        ([[np.inf, 0, 0]], "infinite"),
+        ([[np.inf, 0, 0]], "'x0' is not a finite number"),
         ([[1.7e308, -1.7e308, 1.7e308]], "overflows"),
         ([[1, 2]], "rows of 3 features"),
-        ([[1, 2, "three"]], "real numbers"),
+        ([[1, 2, "three"]], "'x2' is not a finite number"),
     ],
 )
 def test_rows_that_cannot_be_scored(rows, message):

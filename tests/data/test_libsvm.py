@@ -6,7 +6,7 @@ from sklearn.datasets import dump_svmlight_file
 import marginserve
 from tests.support import blobs, command, predict, train, write
 
-ROWS = "1 1:0.5 3:2\n+1 2:1 # a comment\n-1\n\n-1 qid:4 4:1e0 1:-1 \r\n"
+ROWS = "1 1:0.5 3:2\n+1 2:1 # a comment\n-1\n\n-1 qid:-1 4:1e0 1:-1 \r\n"
 
 
 @pytest.mark.parametrize("zero_based", [False, True])
@@ -34,6 +34,10 @@ def test_signs_comments_and_empty_rows(store, tmp_path):
     assert "counted from 1" in command("predict", "m", write(file, "1 0:1\n"), "--store", store, code=1).stderr
 
 
-@pytest.mark.parametrize("line", ["1 2:x", "1 2", "1 -2:1", "1 2:nan", "1 99999999999:1", "1 2:1 2:3"])
+@pytest.mark.parametrize("line", ["1 2:x", "1 2", "1 -2:1", "1 2:nan", "1 99999999999:1", "1 2:1 2:3", "1,2 2:1"])
 def test_a_bad_line_is_named(store, tmp_path, line):
     assert "Line 6" in train(write(tmp_path / "rows", ROWS + line), store, code=1)
+
+
+def test_rows_with_several_labels_are_refused_even_if_all_have_them(store, tmp_path):
+    assert "Line 1 has several labels" in train(write(tmp_path / "rows", "1,2 1:1\n2,3 2:1\n"), store, code=1)

@@ -1,7 +1,10 @@
+import bz2
 import csv
 import gzip
 import io
 import json
+import lzma
+import pickle
 import re
 
 import numpy as np
@@ -10,7 +13,7 @@ import polars as pl
 import pytest
 
 import marginserve
-from marginserve.data import delimited, text
+from marginserve.data.readers import delimited, text
 from tests.support import command, customers, predict, train, write
 
 FRAME = customers(120)
@@ -23,9 +26,18 @@ def workbook(**options):
     return buffer.getvalue()
 
 
-def parquet():
+def hidden_sheet_first():
     buffer = io.BytesIO()
-    pl.read_csv(CLEAN.encode()).write_parquet(buffer)
+    with pd.ExcelWriter(buffer) as book:
+        customers(50, seed=1).to_excel(book, sheet_name="old", index=False)
+        FRAME.to_excel(book, sheet_name="new", index=False)
+        book.sheets["old"].sheet_state, book.book.active = "hidden", 1
+    return buffer.getvalue()
+
+
+def typed(write_to, *changes):
+    buffer = io.BytesIO()
+    write_to(pl.read_csv(CLEAN.encode()).with_columns(*changes), buffer)
     return buffer.getvalue()
 
 
@@ -57,12 +69,21 @@ SAVED_AS = {
     "totals.csv": lambda: CLEAN + "Total,5000,1,,,\n",
     "trailing-separator.csv": lambda: CLEAN.replace("\n", ",\n"),
     "row-names.csv": lambda: CLEAN.removeprefix("id,"),
+    "bzip2.csv.bz2": lambda: bz2.compress(CLEAN.encode()),
+    "xz.csv.xz": lambda: lzma.compress(CLEAN.encode()),
+    "gzip-unsaid.csv": lambda: gzip.compress(CLEAN.encode()),
+    "columns.feather": lambda: typed(pl.DataFrame.write_ipc),
+    "bytes.parquet": lambda: typed(pl.DataFrame.write_parquet, pl.col("plan").cast(pl.Binary)),
+    "formula-errors.csv": lambda: FRAME.to_csv(index=False, na_rep="#DIV/0!"),
+    "units.csv": lambda: CLEAN.replace("\n", "\n,years,EUR,,,\n", 1),
+    "year-above.csv": lambda: "2024,,,,,\n" + CLEAN,
+    "hidden-first.xlsx": hidden_sheet_first,
     "zipped.csv.gz": lambda: gzip.compress(CLEAN.encode()),
     "python.jsonl": lambda: "".join(json.dumps(row) + "\n" for row in FRAME.to_dict("records")),
     "slips.csv": lambda: CLEAN.replace("pro", "Pro.", 2),
     "lines.jsonl": lambda: FRAME.to_json(orient="records", lines=True),
     "book.xlsx": lambda: workbook(startrow=2, startcol=1),
-    "columns.parquet": parquet,
+    "columns.parquet": lambda: typed(pl.DataFrame.write_parquet),
 }
 
 
@@ -115,7 +136,7 @@ def test_rows_may_span_chunks(store, tmp_path, monkeypatch):
     file = write(tmp_path / "a.csv", FRAME.assign(note=notes).to_csv(index=False))
     train(file, store, "--label", "churn")
     whole = predict(file, store, "--id", "note")
-    monkeypatch.setattr(delimited, "read_lines", lambda stream: text.read_lines(stream, 90))
+    monkeypatch.setattr(delimited, "read_lines", lambda stream, size=90: text.read_lines(stream, size))
     assert [(row["note"], row["label"]) for row in predict(file, store, "--id", "note")] == [
         (row["note"], row["label"]) for row in whole
     ]
@@ -125,7 +146,7 @@ def test_rows_may_span_chunks(store, tmp_path, monkeypatch):
 
 
 def test_text_that_starts_like_a_compressed_file(store):
-    assert train(FRAME.assign(id="x^2"), store)["model"]["features"][0]["categories"] == ["x^2"]
+    assert train(FRAME.assign(id=["x^2", "x^3"] * 60), store)["model"]["features"][0]["categories"] == ["x^2", "x^3"]
 
 
 def test_a_quote_inside_a_cell_is_text(store, tmp_path):
@@ -151,7 +172,8 @@ def test_labels_are_tidied_and_unlabelled_rows_counted(store):
     frame.loc[:3, "churn"] = [None, "?", "Yes", " no."]
     manifest = train(frame, store)
     assert manifest["model"]["classes"] == ["yes", "no"]
-    assert "Skipped 2 rows with no label." in manifest["source"]["notes"]
+    notes = " ".join(manifest["source"]["notes"])
+    assert "Skipped 2 rows with no label" in notes and "'Yes' as 'yes' in 1 row, 'no.' as 'no' in 1 row" in notes
 
 
 @pytest.mark.parametrize(
@@ -193,8 +215,15 @@ def with_cell(row, column, value):
         (CLEAN.replace("\n50,", "\n50,1,"), [], "Line 51 has 7 cells"),
         (CLEAN.replace("\n50,", '\n50,"'), [], "quote left open"),
         (money("{} kg").to_csv(index=False), [], "with a unit"),
-        (FRAME.assign(income="1,234").to_csv(index=False, sep=";"), [], "--decimal"),
-        (CLEAN.replace("yes", "Yes", 20), [], "differ only in case"),
+        (FRAME.assign(income=["1,234", "2,500"] * 60).to_csv(index=False, sep=";"), [], "--decimal"),
+        ('{"a": true, "y": 0}\n{"a": 1, "y": 1}\n', [], "Line 2 has a number for 'a', where line 1 has a boolean"),
+        ('{"a": 1, "y": 0}\n\n{"a": -Infinity, "y": 1}\n', [], "Line 3 has -Infinity"),
+        ('{"a": 1, "y": 0}\n[1]\n', [], "line 2 is a list"),
+        ("% Flowers\n\n@RELATION iris\n@attribute a numeric\n@data\n1,2\n", [], "It is ARFF"),
+        (pickle.dumps({"w": np.arange(9.0)}), [], "a pickle or joblib file"),
+        (b"\x28\xb5\x2f\xfd" + bytes(range(256)), [], "it is application/zstd"),
+        (gzip.compress(CLEAN.encode())[:300], [], "cannot be read"),
+        (lzma.compress(CLEAN.encode())[:100] + bytes(500), [], "cannot be read"),
     ],
     ids=lambda value: str(value)[:20],
 )

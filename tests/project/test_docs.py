@@ -1,9 +1,13 @@
 """The reference names every real flag, setting, metric, route and alert, and no others."""
 
+import doctest
 import re
+from operator import attrgetter
 
 import click
+import pytest
 
+import marginserve
 from marginserve.cli.main import cli
 from tests.support import ROOT
 
@@ -34,7 +38,7 @@ def test_variables():
 
 
 def test_metrics():
-    code = (SOURCE / "serving" / "metrics.py").read_text()
+    code = (SOURCE / "serving" / "watch" / "metrics.py").read_text()
     real = {f"{name}_total" for name in re.findall(r'\bCounter,\s*"(\w+)"', code)}
     real |= set(re.findall(r'(?:_Histogram,|_gauge\()\s*"(\w+)"', code) + re.findall(r'"marginserve_(\w+)"', code))
     assert set(re.findall(r"`marginserve_(\w+)`", MANUAL)) == real
@@ -56,3 +60,11 @@ def test_links():
     links = [(page, link) for page in PAGES for link in re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text())]
     assert links
     assert [link for page, link in links if not (page.parent / link).exists()] == []
+
+
+@pytest.mark.parametrize("name", [*sorted(set(marginserve.__all__) - {"MarginserveError"}), "Model.predict"])
+def test_each_public_name_has_an_example_that_runs(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    example = doctest.DocTestParser().get_doctest(attrgetter(name)(marginserve).__doc__, {}, name, None, None)
+    failed, tried = doctest.DocTestRunner().run(example)
+    assert tried and not failed

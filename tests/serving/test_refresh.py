@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import marginserve
-from marginserve.serving.registry import MAX_PINNED, Registry
+from marginserve.serving.models.registry import MAX_PINNED, Registry
 from marginserve.store.versions import Store
 from tests.support import command, customers, eventually, records, serving, traffic, train
 

@@ -234,3 +234,15 @@ def test_the_worker_count_follows_the_usable_cpus(zoo, tmp_path):
         time.sleep(0.5)
         master.terminate()
         assert master.stderr.read().count("Worker finishing") == 1
+
+
+@pytest.mark.parametrize(("address", "message"), [("127.0.0.1:99999", "ports go from"), ("8000", "127.0.0.1:8000")])
+def test_an_address_that_cannot_be_meant(store, address, message):
+    result = subprocess.run(
+        [MARGINSERVE, "serve", "--store", store, "--bind", address],
+        capture_output=True,
+        text=True,
+        timeout=30,
+        check=False,
+    )
+    assert (result.returncode, message in result.stderr) == (2, True)

@@ -46,7 +46,7 @@ def test_format_1_always_loads_and_scores_the_same(name):
 
 
 def test_the_file_is_plain_data_that_joblib_reads(file):
-    assert joblib.load(file)["format"] == 1
+    assert joblib.load(file)["format"] == 2
     assert b"marginserve." not in file.read_bytes()
 
 
@@ -63,7 +63,7 @@ def test_loading_runs_no_code(file, store, tmp_path, wrap):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda data: data | {"format": 2}, "format 2, newer.*upgrade"),
+        (lambda data: data | {"format": 3}, "format 3, newer.*upgrade"),
         (lambda data: [1, 2], "not a marginserve model"),
         (lambda data: data | {"scorer": {"weights": np.zeros((1, 1))}}, "damaged"),
         (lambda data: data | {"bias": np.array([np.nan])}, "damaged"),

@@ -20,7 +20,8 @@ def fatal(call):
     return lambda *arguments, **options: call(*arguments, **options) if next(steps) else os.kill(os.getpid(), 9)
 
 os.fsync, os.replace, os.mkdir = fatal(os.fsync), fatal(os.replace), fatal(os.mkdir)
-store.publish("m", stored.model, stored.profile, {})
+with store.next_version("m") as stored.receipt.version:
+    store.save(stored.receipt, {"model.joblib": store.read("m", 1, "model.joblib")}, activate=True)
 """
 
 

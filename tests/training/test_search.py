@@ -12,8 +12,9 @@ from sklearn.svm import SVC
 
 from marginserve.data.arrays import from_arrays
 from marginserve.options import Options
-from marginserve.training.search import search
-from marginserve.training.splitting import hold_out, make_folds
+from marginserve.training.search import cluster
+from marginserve.training.search.race import search
+from marginserve.training.splits import hold_out, make_folds
 from tests.support import blobs, eventually, free_port, process, train, write
 
 
@@ -86,6 +87,14 @@ def test_a_dask_cluster_finds_the_same(store, tmp_path):
         eventually(lambda: (tmp_path / "workers.log").read_text().count("Registered to") == 2, 60)
         remote = train(rings(), store, "--tune", "--scheduler", address)
         with Client(address) as client:
-            solved_there = client.run(lambda: "marginserve.training.search" in __import__("sys").modules)
+            solved_there = client.run(lambda: "marginserve.training.search.race" in __import__("sys").modules)
     assert list(solved_there.values()) == [True, True]
     assert json.dumps(remote["search"]) == json.dumps(train(rings(), store, "--tune")["search"])
+
+
+def test_a_dask_scheduler_with_no_workers(store, monkeypatch):
+    from distributed import LocalCluster
+
+    monkeypatch.setattr(cluster, "WAIT_SECONDS", 1)
+    with LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address=None, processes=True) as empty:
+        assert "has no workers" in train(rings(), store, "--tune", "--scheduler", empty.scheduler_address, code=1)

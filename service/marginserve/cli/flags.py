@@ -1,33 +1,14 @@
-"""Flags that several commands share."""
+"""Flags that several commands share, and those made from the declared options."""
 
-import csv
 from collections.abc import Callable
-from dataclasses import fields
 from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
-T = TypeVar("T")
+from marginserve.option_types import Option, OptionGroup, Switch, flag_name
+
 F = TypeVar("F", bound=Callable[..., Any])
-
-
-class Several(click.ParamType):  # type: ignore[type-arg, unused-ignore]
-    """Values between commas, quoted as in CSV if one holds a comma."""
-
-    def __init__(self, name: str, each: Any = click.STRING) -> None:
-        self.name, self._each = name, each
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> tuple[Any, ...]:
-        if isinstance(value, tuple):
-            return value
-        parts = [part.strip() for record in csv.reader(value.splitlines(), skipinitialspace=True) for part in record]
-        if not any(parts):
-            self.fail("it is empty.", param, ctx)
-        return tuple(self._each.convert(part, param, ctx) for part in parts if part)
-
-
-NAMES = Several("A,B")
 
 store_flag = click.option(
     "--store",
@@ -40,19 +21,23 @@ store_flag = click.option(
 json_flag = click.option("--json", "as_json", is_flag=True, help="Print JSON in place of the report.")
 
 
-def reading_flags(command: F) -> F:
-    for flag in (
-        click.option("--sheet", help="The sheet of a workbook. By default the first that holds a table."),
-        click.option("--missing", type=NAMES, help="More words that mean a gap."),
-        click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark."),
-        click.option("--header/--no-header", default=None, help="Whether the first row names the columns."),
-        click.option("--encoding", help="The text encoding, such as cp1250."),
-    ):
-        command = flag(command)
-    return command
+def option_flags(*groups: type[OptionGroup]) -> Callable[[F], F]:
+    """Each passes on its text, or None if it was not given. The option's own type reads the text."""
+
+    def add(command: F) -> F:
+        for group in reversed(groups):
+            for name, declared in reversed(group.declared().items()):
+                command = _flag(name, declared)(command)
+        return command
+
+    return add
 
 
-def from_flags(kind: type[T], flags: dict[str, Any]) -> T:
-    """A dataclass from the flags that were given and share its fields' names."""
-    names = [field.name for field in fields(kind)]  # type: ignore[arg-type]
-    return kind(**{name: flags[name] for name in names if flags.get(name) is not None})
+def _flag(name: str, declared: Option) -> Callable[[F], F]:
+    flag = flag_name(name)
+    if isinstance(declared.type, Switch):
+        spelling = f"{flag}/--no-{flag[2:]}" if declared.default is None else flag
+        return click.option(spelling, name, is_flag=True, default=None, help=declared.help)
+    default = declared.shown_default or (None if declared.default in (None, ()) else declared.default)
+    help_text = declared.help + (f"  [default: {default}]" if default is not None else "")
+    return click.option(flag, name, metavar=declared.type.metavar, help=help_text)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from marginserve.cli.flags import json_flag, store_flag
-from marginserve.cli.output import say, say_json
+from marginserve.cli.output import as_dict, say, say_json
 from marginserve.errors import OptionError, StoreError
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ def models() -> None:
 @json_flag
 def list_models(store: Path, as_json: bool) -> None:
     """Every version of every model."""
-    from marginserve.training.report.text import percent
+    from marginserve.release.report.text import percent
 
     opened = _open(store)
     rows = [_summary(opened, name, version) for name in opened.names() for version in opened.versions(name)]
@@ -46,15 +46,15 @@ def list_models(store: Path, as_json: bool) -> None:
 @json_flag
 def show(name: str, version: int | None, store: Path, as_json: bool) -> None:
     """The training report of a version, by default the live one."""
-    from marginserve.training.report.text import version_report
+    from marginserve.release.manifest import Manifest
+    from marginserve.release.report.text import version_report
 
-    manifest = _open(store).load(name, version).manifest
+    opened = _open(store)
+    manifest = opened.manifest(name, opened.load(name, version).version, Manifest)
     if as_json:
-        say_json(manifest)
+        say_json(as_dict(manifest))
     else:
-        say(
-            "\n".join([version_report(manifest), *(f"\nThe gate held it back. {why}" for why in manifest["held_back"])])
-        )
+        say("\n".join([version_report(manifest), *(f"\nThe gate held it back. {why}" for why in manifest.held_back)]))
 
 
 @models.command()
@@ -108,14 +108,15 @@ def _open(root: Path) -> "Store":
 
 
 def _summary(store: "Store", name: str, version: int) -> dict[str, Any]:
-    from marginserve.training.report.text import model_title
+    from marginserve.release.manifest import Manifest
+    from marginserve.release.report.text import model_title
 
     row = {"name": name, "version": version}
     try:
-        state, manifest = store.state(name), store.manifest(name, version)
+        state, manifest = store.state(name), store.manifest(name, version, Manifest)
     except StoreError as error:
         return row | {"status": "damaged", "test_accuracy": None, "created": "-", "title": str(error)}
-    was_held = manifest["held_back"] and version not in state.history
+    was_held = manifest.held_back and version not in state.history
     status = {state.shadow: "shadow", state.live: "live"}.get(version, "held back" if was_held else "saved")
-    details = {"test_accuracy": manifest["test_accuracy"], "created": manifest["created"]}
+    details = {"test_accuracy": manifest.test_accuracy, "created": manifest.created}
     return row | {"status": status, **details, "title": model_title(manifest)}

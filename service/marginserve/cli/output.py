@@ -26,6 +26,13 @@ def say_json(data: Any) -> None:
     click.echo(json.dumps(data, allow_nan=False))
 
 
+def as_dict(record: Any) -> dict[str, Any]:
+    import msgspec
+
+    fields: dict[str, Any] = msgspec.to_builtins(record)
+    return fields
+
+
 def report_error(message: str) -> None:
     say(f"Error: {message}", err=True)
 

@@ -1,18 +1,18 @@
 """`marginserve predict` and `marginserve evaluate`."""
 
 import sys
-from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from marginserve.cli.flags import from_flags, json_flag, reading_flags, store_flag
-from marginserve.cli.output import say, say_json
+from marginserve.cli.flags import json_flag, option_flags, store_flag
+from marginserve.cli.output import as_dict, report_error, say, say_json
+from marginserve.errors import counted
+from marginserve.options import Reading
 
 if TYPE_CHECKING:
-    from marginserve.data.scoring_file import ScoringFile
-    from marginserve.store.versions import Stored
+    from marginserve.release.scoring import ScoringRun
 
 version_flag = click.option("--version", type=click.IntRange(1), help="By default the live one.")
 
@@ -20,21 +20,18 @@ version_flag = click.option("--version", type=click.IntRange(1), help="By defaul
 @click.command()
 @click.argument("name")
 @click.argument("data", type=click.Path(path_type=Path, readable=False))
-@click.option("--id", "id_column", metavar="COLUMN", help="Copy this column to the output.")
+@click.option(
+    "--id", "ids", metavar="COLUMN", multiple=True, help="Copy this column to the output. It can be repeated."
+)
 @version_flag
-@reading_flags
+@option_flags(Reading)
 @store_flag
-def predict(id_column: str | None, **flags: Any) -> None:
+def predict(ids: tuple[str, ...], **flags: Any) -> None:
     """Score every row of DATA, as CSV on standard output."""
-    from marginserve.data.formats import naming
-    from marginserve.data.predictions_csv import predictions_csv
-
-    stored, file = _open(flags)
-    with naming(file.path):
-        for number, rows in enumerate(file.batches(stored.model.schema, id_column)):
-            ids = None if id_column is None or rows.extra is None else rows.extra.alias(id_column)
-            sys.stdout.buffer.write(predictions_csv(rows.predict(stored.model), ids, number == 0))
-    _say_notes(file)
+    run = _start(flags)
+    for lines in run.predictions_csv(ids):
+        sys.stdout.buffer.write(lines)
+    _finish(run, "Their lines have no prediction.")
 
 
 @click.command()
@@ -42,43 +39,34 @@ def predict(id_column: str | None, **flags: Any) -> None:
 @click.argument("data", type=click.Path(path_type=Path, readable=False))
 @click.option("--label", metavar="COLUMN", help="By default the one that training used.")
 @version_flag
-@reading_flags
+@option_flags(Reading)
 @store_flag
 @json_flag
 def evaluate(label: str | None, as_json: bool, **flags: Any) -> None:
     """Measure a model on the labelled rows of DATA."""
-    from marginserve.data.formats import naming
-    from marginserve.training import evaluation
-    from marginserve.training.report.text import evaluation_report
+    from marginserve.release.report.text import evaluation_report
 
-    stored, file = _open(flags)
-    model, dropped = stored.model, bool(stored.manifest["options"]["classes"])
-    with naming(file.path):
-        confusion: Any = sum(
-            evaluation.count_confusions(labels, rows.predict(model).class_index, len(model.classes))
-            for rows, labels in file.labelled_batches(model.schema, model.classes, label, dropped)
-        )
-    result = asdict(evaluation.evaluate(confusion, model.classes))
-    _say_notes(file)
-    if as_json:
-        say_json({"name": stored.name, "version": stored.version, **result})
-    else:
-        say(evaluation_report(result, f"{stored.name} version {stored.version}: accuracy"))
+    run = _start(flags)
+    result, manifest = run.evaluate(label), run.manifest
+    if result and as_json:
+        say_json({"name": manifest.name, "version": manifest.version, **as_dict(result)})
+    elif result:
+        say(evaluation_report(result, f"{manifest.name} version {manifest.version}: accuracy"))
+    _finish(run, "The figures leave them out.")
 
 
-def _open(flags: dict[str, Any]) -> tuple["Stored", "ScoringFile"]:
-    from marginserve.data.scoring_file import ScoringFile
-    from marginserve.data.settings import Reading
-    from marginserve.data.training_file import Source
+def _start(flags: dict[str, Any]) -> "ScoringRun":
+    from marginserve.release.scoring import ScoringRun
     from marginserve.store.versions import Store
 
-    stored = Store(flags["store"]).load(flags["name"], flags["version"])
-    # What means a gap belongs to the data. How a file is written is its own affair.
-    missing = (*stored.manifest["options"]["missing"], *(flags["missing"] or ()))
-    reading = from_flags(Reading, flags | {"missing": missing})
-    return stored, ScoringFile(flags["data"], reading, Source(**stored.manifest["source"]), [])
+    reading = Reading(**{name: flags[name] for name in Reading.declared()})
+    return ScoringRun(Store(flags["store"]), flags["name"], flags["version"], flags["data"], reading)
 
 
-def _say_notes(file: "ScoringFile") -> None:
-    for note in file.notes:
+def _finish(run: "ScoringRun", consequence: str) -> None:
+    for note in run.notes:
         say(f"Note: {note}", err=True)
+    if run.scorer.refused:
+        say("\n".join(run.scorer.reasons), err=True)
+        report_error(f"{run.path}: {counted(run.scorer.refused, 'row')} cannot be scored. {consequence}")
+        sys.exit(1)

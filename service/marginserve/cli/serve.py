@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from marginserve.cli.flags import F, from_flags, store_flag
+from marginserve.cli.flags import F, store_flag
 from marginserve.errors import OptionError
 from marginserve.serving.settings import Settings
 
@@ -35,10 +35,10 @@ def _setting(flag: str, **details: Any) -> Callable[[F], F]:
 @store_flag
 def serve(api_keys_file: Path | None, **flags: Any) -> None:
     """Serve the store's live models over HTTP."""
-    settings = from_flags(Settings, flags | {"api_keys": _read_keys(api_keys_file)})
+    settings = Settings(**flags, api_keys=_read_keys(api_keys_file))
     for name in _THREAD_VARIABLES:  # The workers already fill the cores. This must precede NumPy's import.
         os.environ.setdefault(name, "1")
-    from marginserve.serving.server.launcher import launch
+    from marginserve.serving.http.server.launcher import launch
 
     launch(settings)
 

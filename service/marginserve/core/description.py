@@ -1,38 +1,52 @@
-"""A model in words that callers and people can read, as JSON data."""
+"""A model in words that callers and people can read."""
 
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 
 from marginserve.core.model import Model
-from marginserve.core.schema import Feature, NamedSchema
+from marginserve.core.prediction import Label
 from marginserve.core.scorers import KernelScorer
 
 
-def describe_model(model: Model) -> dict[str, Any]:
-    description: dict[str, Any] = {"algorithm": model.algorithm, "kernel": model.kernel_name}
+class Description(Struct, kw_only=True, omit_defaults=True):
+    """What does not apply to a model is None, and is left out of its JSON."""
+
+    algorithm: str
+    kernel: str
+    gamma: float | None = None
+    degree: int | None = None
+    coef0: float | None = None
+    classes: list[Label]
+    multiclass: str | None = None
+    positive_class: Label | None = None
+    bias: float | None = None
+    weight_norm: float | None = None
+    margin: float | None = None
+    support_vectors: int | None = None
+    features: list[dict[str, Any]] | None = None  # Each has a name, a type and `nullable`, and what its kind adds.
+    ignored_columns: list[str] | None = None
+    sparse: dict[str, int] | None = None  # first_index and last_index.
+
+
+def describe_model(model: Model) -> Description:
+    found: dict[str, Any] = {}
     if isinstance(model.scorer, KernelScorer):
         kernel = model.scorer.kernel
-        description["gamma"] = kernel.gamma
+        found["gamma"] = kernel.gamma
         if kernel.name == "poly":
-            description |= {"degree": kernel.degree, "coef0": kernel.coef0}
-    description["classes"] = list(model.classes)
+            found |= {"degree": kernel.degree, "coef0": kernel.coef0}
     if len(model.classes) == 2:
-        description["positive_class"] = model.classes[0]
-        description |= {name: float(getattr(model, name)[0]) for name in ("bias", "weight_norm", "margin")}
-    if model.support:
-        description["support_vectors"] = len(np.unique(np.concatenate([each.rows for each in model.support])))
-    if isinstance(model.schema, NamedSchema):
-        description["features"] = [_describe_feature(feature) for feature in model.schema.features]
-        description["ignored_columns"] = list(model.schema.ignored)
+        found["positive_class"] = model.classes[0]
+        found |= {name: float(getattr(model, name)[0]) for name in ("bias", "weight_norm", "margin")}
     else:
-        base = model.schema.index_base
-        description["sparse"] = {"first_index": base, "last_index": base + model.schema.width - 1}
-    return description
-
-
-def _describe_feature(feature: Feature) -> dict[str, Any]:
-    description: dict[str, Any] = {"name": feature.name, "type": feature.kind, "nullable": feature.has_gaps}
-    if feature.kind == "category":
-        description["categories"] = list(feature.categories or ())
-    return description
+        found["multiclass"] = model.decision.multiclass
+    if model.support:
+        found["support_vectors"] = int(np.count_nonzero(np.bincount(model.support.rows)))
+    if numbered := model.features.sparse:
+        found["sparse"] = {"first_index": numbered.first_index, "last_index": numbered.last_index}
+    else:
+        found["features"] = [kind.describe(at) for kind, at in model.features]
+        found["ignored_columns"] = list(model.features.ignored)
+    return Description(algorithm=model.algorithm, kernel=model.kernel_name, classes=list(model.classes), **found)

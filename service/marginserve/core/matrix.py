@@ -35,12 +35,27 @@ def dense(rows: Matrix) -> Floats:
     return rows if isinstance(rows, np.ndarray) else rows.toarray()
 
 
+def product(left: Any, right: Any) -> Floats:
+    return dense(left @ right)
+
+
 def stack_rows(parts: Sequence[Any]) -> Matrix:
     if isinstance(parts[0], np.ndarray):
-        return np.vstack(parts)
+        return np.concatenate(parts)
     from scipy.sparse import vstack
 
     return sparse(vstack(parts))
+
+
+def stack_columns(parts: Sequence[Matrix]) -> Matrix:
+    """Sparse if any part is."""
+    if len(parts) == 1:
+        return np.ascontiguousarray(parts[0]) if isinstance(parts[0], np.ndarray) else parts[0]
+    if all(isinstance(part, np.ndarray) for part in parts):
+        return np.concatenate([dense(part) for part in parts], axis=1)
+    from scipy.sparse import hstack
+
+    return sparse(hstack([sparse(part) for part in parts], format="csr"))
 
 
 def stored_values(rows: Matrix) -> Floats:

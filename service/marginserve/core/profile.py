@@ -1,71 +1,57 @@
 """A summary of the rows that a model was built on, to tell later whether live rows are still like them."""
 
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Self
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
-from marginserve.core.matrix import Floats, Ints, Matrix
-from marginserve.core.schema import NamedSchema, Schema
+from marginserve.core.binning import BINS, decile_edges
+from marginserve.core.features.features import Encoded, Features
+from marginserve.core.features.kind import Summary
+from marginserve.core.matrix import Floats, Ints
+from marginserve.core.record import Record
 
-BINS = 11  # Up to ten for values, and the last for gaps and unseen categories.
 MAX_WATCHED = 64  # Features. This bounds both the work per request and the metric's labels.
 
 
 @dataclass(frozen=True, eq=False)
-class Profile:
+class Profile(Record):
     """Each watched feature, and last the score, is cut into bins. No row can be recovered from this."""
 
-    watched: Ints  # Positions of features.
-    edges: Floats  # (watched + 1, BINS - 2). A value's bin is the number of edges under it.
-    category_bins: Ints  # (watched, most categories + 1): the bin of each category; the last is for unseen.
-    counts: Ints  # (watched + 1, BINS)
-    typical: Floats  # Per feature: the median, or the commonest category. Empty for sparse rows.
-    ranges: Floats  # (2, features): the 1st and 99th percentiles.
+    summaries: tuple[Summary, ...]  # For each kind of feature.
+    watched: tuple[Ints, ...]  # For each kind, positions among its features.
+    score_edges: Floats
+    counts: Ints  # (watched features + 1, BINS), kind after kind.
 
     @classmethod
-    def of(cls, schema: Schema, rows: Matrix, scores: Floats, importance: Floats | None) -> Self:
-        """With too many features to watch them all, `importance` picks; without it, the first ones."""
-        named = schema.features if isinstance(schema, NamedSchema) else ()
-        ranks = np.arange(len(named)) if importance is None else np.argsort(-importance[: len(named)], kind="stable")
-        watched = np.sort(ranks[:MAX_WATCHED])
-        table = rows if isinstance(rows, np.ndarray) else np.empty((rows.shape[0], 0))
-        sizes = [len(named[at].categories or ()) for at in watched]
-        category_bins = np.full((len(watched), max(sizes, default=0) + 1), -1)
-        edges = np.full((len(watched) + 1, BINS - 2), np.inf)
-        if scores.size:
-            edges[-1] = _deciles(scores)
-        typical, ranges = np.zeros(len(named)), np.zeros((2, len(named)))
-        slots = {at: slot for slot, at in enumerate(watched.tolist())}
-        for at, (feature, column) in enumerate(zip(named, np.sort(table.T, axis=1), strict=False)):
-            values = column[~np.isnan(column)]
-            if feature.categories is not None:
-                by_count = np.argsort(-np.bincount(values.astype(np.int64), minlength=len(feature.categories)))
-                typical[at] = by_count[0]
-                if at in slots:  # The rarer categories share a bin.
-                    category_bins[slots[at], by_count] = np.minimum(np.arange(len(by_count)), BINS - 2)
-                    category_bins[slots[at], -1] = BINS - 1
-            elif values.size:
-                low, typical[at], high = values[[len(values) // 100, len(values) // 2, -1 - len(values) // 100]]
-                ranges[:, at] = low, high
-                if at in slots:
-                    edges[slots[at]] = _deciles(values)
-        empty = cls(watched, edges, category_bins, np.zeros((0, BINS), np.int64), typical, ranges)
-        counts = np.vstack([empty.count_features(table), empty.count_scores(scores)])
-        return cls(watched, edges, category_bins, counts, typical, ranges)
+    def of(cls, features: Features, rows: Encoded, scores: Floats, importance: Mapping[str, float]) -> Self:
+        """With too many features to watch them all, the most important are, and then the first."""
+        chosen = set(sorted(features.names, key=lambda name: -importance.get(name, 0))[:MAX_WATCHED])
+        empty = cls(
+            tuple(kind.summarise(part) for kind, part in zip(features.kinds, rows.parts, strict=True)),
+            tuple(np.flatnonzero([name in chosen for name in kind.names]) for kind in features.kinds),
+            decile_edges(scores),
+            np.zeros((0, BINS), np.int64),
+        )
+        return replace(empty, counts=np.vstack([empty.count_features(features, rows), empty.count_scores(scores)]))
 
-    def count_features(self, rows: Floats) -> Ints:
-        values = rows[:, self.watched]
-        bins = (values[:, :, None] > self.edges[:-1]).sum(axis=2)
-        if (slots := self._categorical).size:
-            bins[:, slots] = self.category_bins[slots, np.nan_to_num(values[:, slots], nan=-1).astype(np.int64)]
-        bins[np.isnan(values)] = BINS - 1
-        bins += np.arange(len(self.watched)) * BINS
-        return np.bincount(bins.ravel(), minlength=len(self.watched) * BINS).reshape(-1, BINS)
+    def watched_names(self, features: Features) -> list[str]:
+        return [kind.names[at] for kind, own in zip(features.kinds, self.watched, strict=True) for at in own]
+
+    def usual(self, features: Features) -> dict[str, dict[str, Any]]:
+        """By feature, in the model's order: its `typical` value, and what else callers are told of it."""
+        summaries = dict(zip(features.kinds, self.summaries, strict=True))
+        return {kind.names[at]: kind.usual(summaries[kind], at) for kind, at in features}
+
+    def count_features(self, features: Features, rows: Encoded) -> Ints:
+        kinds = zip(features.kinds, self.summaries, rows.parts, self.watched, strict=True)
+        bins = np.hstack([kind.drift_bins(summary, part, own) for kind, summary, part, own in kinds])
+        bins += np.arange(bins.shape[1]) * BINS
+        return np.bincount(bins.ravel(), minlength=bins.shape[1] * BINS).reshape(-1, BINS)
 
     def count_scores(self, scores: Floats) -> Ints:
-        return np.bincount(np.searchsorted(self.edges[-1], scores), minlength=BINS)
+        return np.bincount(np.searchsorted(self.score_edges, scores), minlength=BINS)
 
     def drift(self, live_counts: Floats) -> Floats:
         """The population stability index of each watched feature, and last of the score.
@@ -81,20 +67,3 @@ class Profile:
         chance = (in_use.sum(axis=1) - 1) * (1 / sizes[0] + 1 / sizes[1])[:, 0]
         index: Floats = np.maximum(((now - then) * np.log(now / then)).sum(axis=1) - chance, 0.0)
         return index
-
-    @cached_property
-    def _categorical(self) -> Ints:
-        return np.flatnonzero(self.category_bins[:, -1] >= 0)
-
-
-def _deciles(values: Floats) -> Floats:
-    """Fewer for few rows, so that each bin has about twenty. Unused edges are infinite."""
-    ordered, bins = np.sort(values), int(np.clip(len(values) // 20, 2, BINS - 1))
-    cuts = np.unique(ordered[np.arange(1, bins) * len(ordered) // bins])
-    if cuts[-1] == ordered[-1]:  # No row lies above the last cut, so give the largest value its own bin.
-        below = ordered[ordered < cuts[-1]]
-        cuts = np.unique(np.append(cuts, below[-1] if below.size else cuts[-1] - 1e-6 * (abs(cuts[-1]) or 1)))[
-            -(BINS - 2) :
-        ]
-    # A little above the value, so that one that comes back a rounding error larger keeps its bin.
-    return np.pad(cuts + 1e-9 * (ordered[-1] - ordered[0]), (0, BINS - 2 - len(cuts)), constant_values=np.inf)

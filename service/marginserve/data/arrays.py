@@ -1,74 +1,104 @@
-"""A dataset from NumPy arrays, SciPy sparse matrices or dataframes."""
+"""A dataset from what `marginserve.fit` is given. Every column is used, or refused by name."""
 
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import lru_cache
-from numbers import Number, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from marginserve.core.binding import column_values, encode_columns, is_frame, is_sparse, numbers
-from marginserve.core.matrix import Ints, Matrix, all_finite, sparse
-from marginserve.core.model import Label
-from marginserve.core.schema import GAP_WORDS, Feature, NamedSchema, Schema, SparseSchema, category_text, fold
+from marginserve.core.features.features import Encoded, Features
+from marginserve.core.features.numbers import Numbers
+from marginserve.core.features.sparse import SparseNumbers
+from marginserve.core.matrix import Floats, Ints, all_finite, sparse
+from marginserve.core.prediction import Label
+from marginserve.core.raw.cells import MatrixCells
+from marginserve.core.raw.python_values import (
+    column_values,
+    frame_column,
+    frame_names,
+    is_frame,
+    is_sparse,
+    real_numbers,
+)
+from marginserve.core.raw.spelling import GAP_WORDS, Spellings, find_columns
+from marginserve.data.classes import unify_numbers
 from marginserve.data.dataset import Dataset
-from marginserve.data.labels import unify_numbers
-from marginserve.errors import DataError, shorten
+from marginserve.data.kind_inference import MANY_VALUES, infer_kind
+from marginserve.data.roles import read_columns
+from marginserve.errors import DataError, Fault, RowError, listing, shorten
 
 
-def from_arrays(X: Any, y: Any) -> Dataset:
-    schema, rows = _from_frame(X) if is_frame(X) else _from_matrix(X)
+def from_arrays(X: Any, y: Any, weights: Any = None, nullable: Sequence[str] = ()) -> Dataset:
+    features, rows, faults = _from_frame(X) if is_frame(X) else _from_matrix(X)
+    if faults:
+        raise RowError(faults)
+    if nullable and features.names:
+        is_all = list(nullable) == ["all"] and "all" not in features.names
+        named = features.names if is_all else [features.names[at] for at in find_columns(nullable, features.names)]
+        features = features.with_nullable([*features.nullable, *named])
     labels = column_values(y)
-    if labels.shape not in ((rows.shape[0],), (rows.shape[0], 1)):
-        raise DataError(f"X has {rows.shape[0]} rows, so y needs as many labels, not the shape {labels.shape}.")
+    if labels.shape not in ((len(rows),), (len(rows), 1)):
+        raise DataError(f"X has {len(rows)} rows, so y needs as many labels, not the shape {labels.shape}.")
     codes, meanings = _encode_labels(labels.ravel())
     if None in meanings:
         raise DataError("y has gaps (None or NaN). Leave those rows out.")
-    return Dataset.labelled(schema, rows, codes, meanings)
+    dataset = Dataset.labelled(features, rows, codes, meanings)
+    return dataset if weights is None else replace(dataset, weights=_checked_weights(weights, dataset))
 
 
-def _from_matrix(X: Any) -> tuple[Schema, Matrix]:
-    rows = sparse(X) if is_sparse(X) else numbers(X, "X")
+def _from_matrix(X: Any) -> tuple[Features, Encoded, list[Fault]]:
+    rows = sparse(X) if is_sparse(X) else real_numbers(X, "X")
     _check_shape(rows.shape)
     if not isinstance(rows, np.ndarray):
-        return SparseSchema(rows.shape[1]), rows
-    gapped = () if all_finite(rows) else tuple(np.flatnonzero(np.isnan(rows).any(axis=0)).tolist())
-    return _numbered_schema(rows.shape[1], gapped), rows
+        features = Features((SparseNumbers(count=rows.shape[1]),))
+    elif all_finite(rows):  # There is nothing to read.
+        return _numbered_features(rows.shape[1], ()), Encoded([rows]), []
+    else:
+        features = _numbered_features(rows.shape[1], tuple(np.flatnonzero(np.isnan(rows).any(axis=0)).tolist()))
+    return features, *features.read([MatrixCells(rows)])
 
 
 @lru_cache(maxsize=4)  # Naming thousands of columns can take longer than fitting them.
-def _numbered_schema(width: int, gapped: tuple[int, ...]) -> NamedSchema:
-    has_gaps = set(gapped)
-    return NamedSchema(tuple(Feature(f"x{at}", None, at in has_gaps) for at in range(width)))
+def _numbered_features(width: int, gapped: tuple[int, ...]) -> Features:
+    names, has_gaps = tuple(f"x{at}" for at in range(width)), set(gapped)
+    return Features((Numbers(names, tuple(at in has_gaps for at in range(width)), GAP_WORDS),), names)
 
 
-def _from_frame(frame: Any) -> tuple[Schema, Matrix]:
+def _from_frame(frame: Any) -> tuple[Features, Encoded, list[Fault]]:
     _check_shape(frame.shape)
-    names = [str(name) for name in frame.columns]
-    if len(set(names)) < len(names):
-        raise DataError("Two columns of X have the same name. Rename one of them.")
-    columns = [column_values(frame[name]) for name in frame.columns]
-    schema = NamedSchema(tuple(_describe(name, values) for name, values in zip(names, columns, strict=True)))
-    return schema, encode_columns(schema, columns)
-
-
-def _describe(name: str, values: NDArray[Any]) -> Feature:
-    if values.dtype.kind in "iuf":
-        return Feature(name, None, bool(np.isnan(values).any()))
-    distinct = set(values.tolist())
-    present = [cell for cell in distinct if cell is not None and fold(str(cell)) not in GAP_WORDS]
-    has_gaps = len(present) < len(distinct)
-    if values.dtype.kind not in "mM":
-        if all(isinstance(cell, Number) and not isinstance(cell, bool) for cell in present):
-            return Feature(name, None, has_gaps)
-        if all(isinstance(cell, str | bool) for cell in present):
-            return Feature(name, tuple(sorted({category_text(cell) for cell in present})), has_gaps)
-    raise DataError(f"Column {shorten(name)} must hold only numbers, only text or only booleans.")
+    names, columns = frame_names(frame), {}
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise DataError(f"More than one column of X is called {listing(repeated)}. Rename one of them.")
+    for at, name in enumerate(names):
+        column = frame_column(frame, at)
+        kind, objection, _ = infer_kind(name, at, column, GAP_WORDS)
+        if kind is None or objection == MANY_VALUES:
+            raise DataError(
+                f"Column {shorten(name)} of X looks like {objection}. Drop it, or give it the category type."
+            )
+        columns[name] = kind, column
+    features, rows, faults = read_columns(columns, Spellings())
+    return features.with_nullable(features.gapped(rows)), rows, faults
 
 
 def _check_shape(shape: tuple[int, ...]) -> None:
     if len(shape) != 2 or 0 in shape:
         raise DataError(f"X must have rows and columns, but its shape is {shape}.")
+
+
+def _checked_weights(source: Any, dataset: Dataset) -> Floats:
+    weights = real_numbers(source, "sample_weight")
+    if weights.shape != (len(dataset),):
+        raise DataError(f"X has {len(dataset)} rows, so sample_weight needs as many, not the shape {weights.shape}.")
+    if not ((weights >= 0) & (weights <= 1e15)).all():
+        raise DataError("Each sample_weight must be a number from 0 to 1e15.")
+    if not (totals := np.bincount(dataset.labels, weights)).all():
+        raise DataError(f"Every sample_weight of the class {shorten(dataset.classes[totals.argmin()])} is zero.")
+    return weights
 
 
 def _encode_labels(labels: NDArray[Any]) -> tuple[Ints, list[Label | None]]:

@@ -1,104 +1,62 @@
-"""Which classes there are, how they are spelled, and which one is positive."""
+"""The label column: from its cells to classes."""
 
-import math
-import re
-import unicodedata
 from collections.abc import Sequence
-from typing import Any
 
-from marginserve.core.model import Label
-from marginserve.core.schema import GAP_WORDS, fold
-from marginserve.errors import DataError, listing, shorten
+import numpy as np
 
-MAX_CLASSES = 200
-
-# No leading zeros: "007" is a code, and must come back as it was spelled.
-_NUMBER = re.compile(r"[+-]?(0|[1-9][0-9]*)(\.[0-9]*)?(e[+-]?[0-9]+)?", re.IGNORECASE)
-_POSITIVE_WORDS = ("yes", "true", "positive", "pos", "y", "t", "+")
-_NEGATIVE_WORDS = ("no", "false", "negative", "neg", "n", "f", "-")
+from marginserve.core.matrix import Ints
+from marginserve.core.prediction import Label
+from marginserve.core.raw.columns import Column
+from marginserve.core.raw.spelling import Spellings, fold, loose
+from marginserve.data.classes import MAX_CLASSES, check_classes, find_class, match_class, parse_classes
+from marginserve.errors import DataError, counted, listing, shorten
 
 
-def parse_labels(spellings: Sequence[str | None]) -> list[Label | None]:
-    """The class that each spelling in a file stands for, or None for a gap. "1", "+1" and "1.0" agree."""
-    texts = [None if text is None or fold(text) in GAP_WORDS else _unquote(text.strip()) for text in spellings]
-    if all(text is None or _NUMBER.fullmatch(text) for text in texts):
-        return unify_numbers([None if text is None else _number(text) for text in texts])
-    return [None if text is None else unicodedata.normalize("NFC", text) for text in texts]
+def read_labels(column: Column, spellings: Spellings, kept: Sequence[str]) -> tuple[Ints, list[Label | None]]:
+    """Row i has the label meanings[codes[i]]: None if it has none, or if its class is not among those `kept`."""
+    distinct, gap_words = column.distinct, spellings.gap_words - set(map(fold, kept))
+    if len(distinct.spellings) > 50 * MAX_CLASSES:
+        some = parse_classes([text for text in distinct.spellings[:1000] if fold(text) not in gap_words])
+        check_classes([label for label in some if label is not None], len(column), len(distinct.spellings))
+    counts = distinct.counts()
+    if gaps := sorted(text for text in counts if fold(text) in gap_words):
+        spellings.notes.append(_unlabelled_note(gaps, sum(counts.pop(text) for text in gaps)))
+    slips = Spellings(literal=(*spellings.literal, *kept)).correct_slips(counts)
+    meanings = dict(zip(counts, parse_classes([slips.get(text, text) for text in counts]), strict=True))
+    spellings.note_merges("the label", counts, meanings)
+    classes = [label for label in dict.fromkeys(meanings[text] for text in sorted(counts)) if label is not None]
+    if kept:
+        classes = list(dict.fromkeys(classes[find_class(classes, name, "--classes")] for name in kept))
+    check_classes(classes, counts.total())
+    return distinct.codes, [label if (label := meanings.get(text)) in classes else None for text in distinct.spellings]
 
 
-def unify_numbers(values: Sequence[Any]) -> list[Label | None]:
-    """Whole numbers as integers, unless some class is a fraction. NaN is a gap."""
-    numbers = [None if value is None or not math.isfinite(value) else value for value in values]
-    kind = int if all(value is None or (value == int(value) and abs(value) < 2**63) for value in numbers) else float
-    return [None if value is None else kind(value) for value in numbers]
+def known_labels(column: Column, classes: Sequence[Label], gap_words: frozenset[str], has_others: bool) -> Ints:
+    """Each row's position in `classes`, or -1 if it has no label. With `has_others`, training left classes out."""
+    codes, spellings = column.distinct
+    return np.array([_position(text, classes, gap_words, has_others) for text in spellings], dtype=np.int64)[codes]
 
 
-def match_class(classes: Sequence[Label], wanted: object) -> int | None:
-    """The position of the class that is spelled as `wanted`, or reads the same."""
-    names, text = [str(label) for label in classes], str(wanted)
-    if text in names:
-        return names.index(text)
-    alike = [at for at, name in enumerate(names) if _meaning(name) == _meaning(text)]
-    return alike[0] if len(alike) == 1 else None
+def _unlabelled_note(gaps: list[str], rows: int) -> str:
+    note = f"Skipped {counted(rows, 'row')} with no label"
+    if words := list(filter(None, gaps)):
+        return f"{note}, reading {listing(words)} as a gap. If that is a class, pass --literal {shorten(words[0])}."
+    return f"{note}."
 
 
-def find_class(classes: Sequence[Label], wanted: object, flag: str) -> int:
-    found = match_class(classes, wanted)
-    if found is None:
-        raise DataError(f"{flag} names the class {shorten(wanted)}, but the classes are {listing(classes)}.")
-    return found
-
-
-def check_classes(classes: Sequence[Label], row_count: int, distinct: int | None = None) -> None:
-    """`distinct` is the number of classes, if only some are given."""
-    distinct = distinct or len(classes)
-    if len(classes) < 2:
-        found = f"every row has the class {shorten(classes[0])}" if classes else "no row has a label"
-        raise DataError(f"Training needs two classes or more, but {found}. Is --label the right column?")
-    is_numeric = not isinstance(classes[0], str)
-    is_fractional = isinstance(classes[0], float) and len(classes) > 10
-    mostly_distinct = len(classes) > max(20, row_count / 2)
-    if len(classes) > MAX_CLASSES or is_fractional or mostly_distinct:
-        what = "a continuous quantity" if is_numeric else "an id or free text"
+def _position(text: str, classes: Sequence[Label], gap_words: frozenset[str], has_others: bool) -> int:
+    if (position := match_class(classes, text)) is not None:
+        return position
+    if fold(text) in gap_words:
+        return -1
+    if alike := [each for each in classes if loose(str(each)) == loose(text)]:
         raise DataError(
-            f"The label has {distinct:,} different values in {row_count:,} rows ({listing(classes, 3)}), "
-            f"so it looks like {what}, not a class. Name another column with --label, or group the values "
-            f"into a few classes (at most {MAX_CLASSES})."
+            f"It has the class {shorten(text)}, which the training file spells {shorten(alike[0])}. "
+            "Spell the classes alike in both files."
         )
-
-
-def model_order(classes: Sequence[Label], positive: object) -> tuple[Label, ...]:
-    """Sorted, except that of two classes the positive one comes first."""
-    ordered: list[Any] = sorted(classes)
-    if len(ordered) > 2:
-        if positive is not None:
-            raise DataError(
-                f"--positive needs two classes, but there are {len(ordered)}: {listing(ordered)}. "
-                "Leave it out, or keep two with --classes."
-            )
-        return tuple(ordered)
-    first = _natural_positive(ordered) if positive is None else find_class(ordered, positive, "--positive")
-    return ordered[first], ordered[1 - first]
-
-
-def _natural_positive(pair: list[Label]) -> int:
-    first, second = (_meaning(str(label)) for label in pair)
-    if not isinstance(first, str) and not isinstance(second, str):
-        return int(second > first)
-    # Single letters count only as a pair: f against m is not false against true.
-    opposites = (second, first) in list(zip(_POSITIVE_WORDS, _NEGATIVE_WORDS, strict=True))
-    return int(opposites or second in _POSITIVE_WORDS[:3] or first in _NEGATIVE_WORDS[:3])
-
-
-def _meaning(text: str) -> str | float:
-    text = _unquote(fold(text))
-    return _number(text) if _NUMBER.fullmatch(text) else text
-
-
-def _number(text: str) -> float:
-    return int(text) if text.lstrip("+-").isdigit() and len(text) < 20 else float(text)
-
-
-def _unquote(text: str) -> str:
-    """Weka and MATLAB write '-1' for -1."""
-    return text[1:-1] if len(text) > 2 and text[0] == text[-1] == "'" else text
+    if not has_others:
+        raise DataError(
+            f"It has the class {shorten(text)}, but the model knows only {listing(classes)}. Spell the "
+            "classes alike in both files, or remove those rows."
+        )
+    return -1

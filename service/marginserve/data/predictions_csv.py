@@ -1,30 +1,44 @@
 """Predictions as CSV that is safe to open in a spreadsheet."""
 
 import io
+from collections.abc import Mapping
 
+import numpy as np
 import polars as pl
 
-from marginserve.core.model import Prediction
+from marginserve.core.matrix import Ints
+from marginserve.core.prediction import Prediction
+from marginserve.core.raw.columns import Column
+from marginserve.data.readers.series import SeriesColumn
 
 _FORMULA = r"^\s*[=+\-@]|^[\t\r]"
 
 
-def predictions_csv(prediction: Prediction, ids: pl.Series | None, with_header: bool) -> bytes:
+def predictions_csv(
+    prediction: Prediction, scored: Ints, count: int, ids: Mapping[str, Column], with_header: bool
+) -> bytes:
+    """A line for each of `count` rows. `prediction` is of the `scored` ones, and the others' fields are empty."""
     columns = prediction.table()
-    series = [
-        _defused(
-            pl.Series(name, values.tolist(), pl.String).replace("", None)
-            if values.dtype.kind in "UO"
-            else pl.Series(name, values)
-        )
-        for name, values in columns.items()
-    ]
-    if ids is not None:
-        name = f"input_{ids.name}" if ids.name in columns else ids.name
-        series.insert(0, _defused(ids).alias(_defused(pl.Series([name]))[0]))
+    frame = pl.DataFrame([_defused(_series(values)).alias(name) for name, values in columns.items()])
+    if len(scored) < count:
+        places = np.full(count, np.nan)
+        places[scored] = np.arange(len(scored))
+        frame = frame.select(pl.all().gather(pl.Series(places, nan_to_null=True).cast(pl.Int64)))
+    for at, (name, column) in enumerate(ids.items()):
+        assert isinstance(column, SeriesColumn)
+        heading = _defused(pl.Series([f"input_{name}" if name in columns else name]))[0]
+        frame.insert_column(at, _defused(column.text()).alias(heading))
     output = io.BytesIO()
-    pl.DataFrame(series).write_csv(output, include_header=with_header)
+    frame.write_csv(output, include_header=with_header)
     return output.getvalue()
+
+
+def _series(values: np.ndarray) -> pl.Series:
+    return (
+        pl.Series(values.tolist(), dtype=pl.String).replace("", None)
+        if values.dtype.kind in "UO"
+        else pl.Series(values)
+    )
 
 
 def _defused(cells: pl.Series) -> pl.Series:

@@ -1,96 +1,176 @@
-"""Is a column a number, a category, or something that a model should not see?"""
+"""Which column is the label, which are features, and of what kind."""
 
-import re
 from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
-import numpy as np
-import polars as pl
+from marginserve.core.features.features import Encoded, Features
+from marginserve.core.features.kind import Kind
+from marginserve.core.features.kinds import KINDS
+from marginserve.core.raw.cells import ColumnCells
+from marginserve.core.raw.columns import Column
+from marginserve.core.raw.spelling import Spellings, fold, match_columns
+from marginserve.data.kind_inference import CONSTANT, DATES, EMPTY, Finding, infer_kind
+from marginserve.data.readers.batch import TableBatch
+from marginserve.data.readers.table import Table, numbered_name
+from marginserve.errors import DataError, Fault, OptionError, listing, shorten
+from marginserve.options import Selection
 
-from marginserve.core.schema import Feature, category_text, near_spelling
-from marginserve.data.columns import Column
-from marginserve.data.numbers import as_text
-from marginserve.data.table import numbered_name
-from marginserve.errors import DataError, shorten
+NOT_LIVE = "not used by the live version"
 
-MAX_CATEGORIES = 1000  # Unless the user asks for the column.
-
-_ID_NAME = re.compile(
-    r"(?i:(^|[\W_])(id|uuid)$|^(index|row|row[ _]?(number|num|id|names?)|#)$|unnamed: 0|__index_)|[a-z]I[dD]$"
-)
-_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-_DATE = (
-    r"(?i)^\s*(\d{4}[-/.]\d\d?[-/.]\d\d?|\d{4}-(0\d|1[0-2])\s*$|\d\d?[-/.]\d\d?[-/.]\d{2,4}\b|\d\d?:\d\d"
-    rf"|\d\d?[- .]+{_MONTH}[- ,.]+\d{{2,4}}|([a-z]+, )?{_MONTH}\.? \d\d?,? \d{{4}})"
-)
-_NUMBER_WITH_UNIT = r"^\s*[-+]?[\d.,]*\d\s*([^\d\s.,-][^\d]{0,9})$"
+_LABEL_NAMES = ("label", "class", "target")
 
 
-def describe(column: Column, is_wanted: bool, is_categorical: bool) -> Feature | str:
-    """The feature, or why the column is left out. A wanted column is used if at all possible."""
-    if is_categorical:
-        return _categories(column)
-    values, is_word, _ = column.numbers
-    if is_word is None:
-        if not values.count():
-            return "empty"
-        if not is_wanted and _is_id(column, values):
-            return "a row number or id"
-        return Feature(column.name, None, values.has_nulls())
-    words = as_text(column.cells).filter(is_word).str.strip_chars()
-    present, distinct_words, distinct_numbers = (
-        len(words) + values.count(),
-        words.n_unique(),
-        values.drop_nulls().n_unique(),
-    )
-    if column.cells.dtype.is_nested():
-        return "lists or objects"
-    if words.head(1000).str.contains(_DATE).mean() > 0.9 and 2 * len(words) > present:  # type: ignore[operator]
-        return "dates or times"
-    is_code = distinct_words > max(10, present / 20)  # Such as ticket numbers, some with letters.
-    is_scale = distinct_numbers <= 10 and len(words) >= max(3, present / 20)  # Such as 0, 1, 2, 3+.
-    if (distinct_numbers > distinct_words or 2 * len(words) < present) and not (is_code or is_scale):
-        column.checked_numbers(" If the column is one of categories, name it in --categorical.")
-    units = words.head(1000).str.extract(_NUMBER_WITH_UNIT)
-    if distinct_words > 10 and not units.has_nulls() and units.n_unique() <= 3:
-        raise DataError(
-            f"Column {shorten(column.name)} holds numbers with a unit: {column.quote(is_word)}. Remove the "
-            "unit, or name the column in --ignore or --categorical."
+@dataclass(eq=False)
+class Roles:
+    """Filled in as the table is looked at."""
+
+    table: Table
+    selection: Selection
+    live: Features | None  # What callers rely on.
+    left_out: dict[str, str] = field(default_factory=dict)
+    usable: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        table, selection = self.table, self.selection
+        self._wanted, self._names = table.positions(selection.features), list(table.names)
+        # A name that stands twice means both here, so that they can be left out.
+        ignored = zip(selection.ignore, match_columns(table.named(selection.ignore), table.names), strict=True)
+        self._ignored = {at for name, found in ignored for at in found or table.positions([name])}
+        self._named_kinds: dict[int, type[Kind]] = {}
+        for kind in KINDS.values():
+            for at in table.positions(getattr(selection, kind.option) if kind.option else ()):
+                if self._named_kinds.setdefault(at, kind) is not kind:
+                    raise OptionError(f"{shorten(table.names[at])} is named as two kinds of feature.")
+        self._live_places = self._find_live_columns()
+
+    @property
+    def spelled(self) -> list[int]:
+        """The columns that may turn out to be the label or to need their spelling."""
+        kinds = self._given_kinds.items()
+        return [*self._label_candidates(), *(at for at, kind in kinds if kind.needs_spelling)]
+
+    def find_label(self, batch: TableBatch) -> int:
+        *nameless, last = self._label_candidates()
+        # A separator at the end of every line makes a column with no name and no values.
+        label = next((at for at in nameless if any(batch.column(at).distinct.spellings)), last)
+        if label in self._wanted:
+            raise DataError(f"{shorten(self._names[label])} is the label, so it cannot be in --features too.")
+        if not self.selection.label:
+            self.table.notes.append(f"Took {shorten(self._names[label])} as the label. --label names another column.")
+        self._check_named_once([label])
+        return label
+
+    def read_features(
+        self, batch: TableBatch, label: int, spellings: Spellings
+    ) -> tuple[Features, Encoded, list[Fault]]:
+        candidates, is_chosen = self._candidates(label)
+        columns = dict(zip(candidates, batch.columns(candidates), strict=True))
+        kinds = {}
+        for at, column in columns.items():
+            given = self._given_kinds.get(at)
+            finding = Finding(given) if given else infer_kind(self._names[at], at, column, spellings.gap_words)
+            if kind := self._accept(at, finding, is_chosen):
+                kinds[at] = kind
+        self._check_some_are_left(is_chosen and len(kinds) < len(candidates), bool(kinds))
+        self._check_named_once(list(kinds))
+        features, rows, faults = read_columns(
+            {self._names[at]: (kind, columns[at]) for at, kind in kinds.items()}, spellings
         )
-    distinct = distinct_words + distinct_numbers
-    if not is_wanted and (distinct > MAX_CATEGORIES or (2 * distinct > present and distinct > 8)):
-        return f"an id or free text, with {distinct:,} different values"
-    return _categories(column)
+        return self._for_callers(features, rows), rows, faults
+
+    @property
+    def _given_kinds(self) -> dict[int, type[Kind]]:
+        live_kinds = {kind.names[at]: type(kind) for kind, at in self.live or ()}
+        return {at: live_kinds[name] for name, at in self._live_places.items()} | self._named_kinds
+
+    def _find_live_columns(self) -> dict[str, int]:
+        """They take the live version's spelling, which is the one that callers send."""
+        names = self.live.names if self.live else ()
+        matches = zip(names, match_columns(names, self.table.names), strict=True)
+        places = {name: found[0] for name, found in matches if len(found) == 1}
+        for name, at in places.items():
+            self._names[at] = name
+        return places
+
+    def _label_candidates(self) -> list[int]:
+        """The last counts unless an earlier one has values."""
+        names = self.table.names
+        if self.selection.label:
+            return self.table.positions([self.selection.label])
+        named = [at for at, name in enumerate(names) if fold(name) in _LABEL_NAMES]
+        last_named = max((at for at, name in enumerate(names) if name != numbered_name(at)), default=0)
+        return named if len(named) == 1 else list(range(len(names) - 1, max(last_named, len(names) - 10) - 1, -1))
+
+    def _candidates(self, label: int) -> tuple[list[int], bool]:
+        """The columns to look at, and whether they are all to be used."""
+
+        def free(positions: Sequence[int]) -> list[int]:
+            return [at for at in dict.fromkeys(positions) if at != label and at not in self._ignored]
+
+        everything = free(range(len(self._names)))
+        if self._wanted:
+            return free(self._wanted), True
+        if not (self.live and self.live.names) or len(self._live_places) < len(self.live.names):
+            return everything, False  # Callers of a live version would break whichever columns were used.
+        inherited = free([*self._live_places.values(), *self._named_kinds])
+        self.left_out |= {self._names[at]: NOT_LIVE for at in sorted(set(everything) - set(inherited))}
+        if new := [name for name in self.left_out if name not in self.live.ignored]:
+            self.table.notes.append(
+                f"Callers do not send {listing(new)} yet. --fresh --force makes a version that needs it."
+            )
+        return inherited, True
+
+    def _accept(self, at: int, finding: Finding, is_chosen: bool) -> type[Kind] | None:
+        name, can_be_used = self._names[at], finding.kind and finding.objection != EMPTY
+        if finding.objection and not (is_chosen and can_be_used):
+            self.left_out[name] = finding.objection
+            self.usable += [name] if can_be_used else []
+            return None
+        if finding.note:
+            self.table.notes.append(f"{shorten(name)} {finding.note}")
+        return finding.kind
+
+    def _check_some_are_left(self, lacks_a_chosen_one: bool, has_any: bool) -> None:
+        reasons = "; ".join(f"{shorten(name)} is {reason}" for name, reason in list(self.left_out.items())[:10])
+        dates = " Turn a date into numbers, such as the weekday or an age." * (DATES in self.left_out.values())
+        if lacks_a_chosen_one:
+            raise DataError(f"Not every column in --features can be used: {reasons}.{dates}")
+        if not has_any:
+            remedy = f" --features takes {listing(self.usable, 3)} all the same." * bool(self.usable)
+            raise DataError(
+                f"No column is left to learn from beside the label{': ' * bool(reasons)}{reasons}.{remedy}{dates}"
+            )
+
+    def _check_named_once(self, positions: Sequence[int]) -> None:
+        counts = Counter(self._names)
+        if repeated := sorted({self._names[at] for at in positions if counts[self._names[at]] > 1}):
+            raise DataError(f"More than one column is called {listing(repeated)}. Rename one, or name it in --ignore.")
+
+    def _for_callers(self, features: Features, rows: Encoded) -> Features:
+        """What may be null, what may be sent along, and the rows that may come by position."""
+        table, live, used = self.table, self.live or Features(()), set(features.names)
+        is_all = [fold(name) for name in self.selection.nullable] == ["all"] and "all" not in table.names
+        named = features.names if is_all else [self._names[at] for at in table.positions(self.selection.nullable)]
+        with_constants = tuple(name for name in self._names if name in used or self.left_out.get(name) == CONSTANT)
+        if CONSTANT not in self.left_out.values():
+            with_constants = live.with_constants if live.names == features.names else ()
+        return Features(
+            features.with_nullable([*features.gapped(rows), *named, *live.nullable]).kinds,
+            features.names,
+            tuple(name for name in dict.fromkeys([*self._names, *live.ignored]) if name not in used),
+            with_constants,
+        )
 
 
-def _categories(column: Column) -> Feature:
-    """Near spellings are one category, under the commonest."""
-    codes, spellings = column.spellings
-    groups: dict[str, Counter[str]] = {}
-    for spelling, count in zip(spellings, np.bincount(codes).tolist(), strict=True):
-        if spelling is not None:
-            text = category_text(spelling)
-            groups.setdefault(near_spelling(text), Counter())[text] += count
-    categories = sorted(group.most_common(1)[0][0] for group in groups.values())
-    return Feature(column.name, tuple(categories), None in spellings, tuple(column.missing))
-
-
-def _is_id(column: Column, values: pl.Series) -> bool:
-    count, head = len(values), values.head(100)
-    if values.has_nulls() or not (head == head.round()).all():
-        return False
-    is_named = bool(_ID_NAME.search(column.name))
-    is_nameless_first = column.position == 0 and column.name == numbered_name(0)
-    if not is_named and head.n_unique() < 0.9 * len(head):
-        return False
-    distinct, span = values.n_unique(), float(np.ptp(values.to_numpy())) + 1
-    if is_named:
-        return 2 * distinct > count or distinct > 100
-    if is_nameless_first and count >= 20 and distinct >= 0.9 * count:
-        # Ids are long or mostly in order. An income in the first column is neither.
-        numbers = values.to_numpy()
-        return bool(np.median(numbers) >= 1e5 or np.mean(np.diff(numbers) > 0) > 0.75 or span == count)
-    if distinct < count or not (values == values.round()).all():
-        return False
-    counts_rows = span == count and count >= (10 if column.position == 0 else 30)
-    # What is left of row numbers after some rows were filtered out.
-    return counts_rows or (column.position == 0 and count >= 50 and span < 10 * count and values.is_sorted())
+def read_columns(
+    columns: Mapping[str, tuple[type[Kind], Column]], spellings: Spellings
+) -> tuple[Features, Encoded, list[Fault]]:
+    """Features for these columns, all nullable, and their rows."""
+    kinds, cells = [], []
+    for kind in KINDS.values():
+        if own := {name: column for name, (its_kind, column) in columns.items() if its_kind is kind}:
+            kinds.append(kind.discover(list(own), list(own.values()), spellings))
+            cells.append(ColumnCells(list(own.values())))
+    features = Features(tuple(kinds), tuple(columns))
+    return features, *features.read(cells)

@@ -13,9 +13,10 @@ from flask.sessions import NullSession, SessionInterface
 from werkzeug.exceptions import HTTPException, MethodNotAllowed
 from werkzeug.routing import MapAdapter
 
-from marginserve.serving.refusals import Refusal
-from marginserve.serving.replies import Reply, json_reply
-from marginserve.serving.routes import kserve_v1, open_inference, pages, predict, status
+from marginserve.errors import MarginserveError
+from marginserve.serving.http.refusals import Refusal, from_domain
+from marginserve.serving.http.replies import Reply, json_reply
+from marginserve.serving.http.routes import kserve_v1, open_inference, pages, predict, status
 from marginserve.serving.service import Service
 from marginserve.serving.settings import Settings
 
@@ -97,6 +98,8 @@ def _digest(key: str) -> bytes:
 def _render_error(error: Exception, request_id: str) -> Reply:
     if isinstance(error, Refusal):
         refusal = error
+    elif isinstance(error, MarginserveError):
+        refusal = from_domain(error)
     elif isinstance(error, HTTPException) and error.code:
         refusal = Refusal(error.code, _SENTENCES.get(error.code, f"{error.name}."))
     else:

@@ -1,4 +1,4 @@
-"""One worker's state, and the one inference call behind every protocol."""
+"""One worker's state, and the one inference call behind every protocol. It knows nothing of HTTP."""
 
 import logging
 import os
@@ -7,26 +7,17 @@ import threading
 from pathlib import Path
 from typing import Any
 
-from marshmallow import ValidationError
-
 from marginserve.core.explanation import explain
-from marginserve.core.model import Prediction
-from marginserve.core.schema import Encoded
-from marginserve.errors import RowError
-from marginserve.serving.body import check_row_count
-from marginserve.serving.drift import DriftMonitor
-from marginserve.serving.metrics import Metrics
-from marginserve.serving.offloading import leave_event_loop
-from marginserve.serving.refusals import from_marshmallow, invalid
-from marginserve.serving.registry import Registry, Served
-from marginserve.serving.row_fields import Locate
+from marginserve.core.prediction import Prediction
+from marginserve.serving.models.registry import Registry
+from marginserve.serving.models.served import RawRows, Served
+from marginserve.serving.models.shadow import ShadowScorer
 from marginserve.serving.settings import Settings
-from marginserve.serving.shadow import ShadowScorer
+from marginserve.serving.watch.drift import DriftMonitor
+from marginserve.serving.watch.metrics import Metrics
 from marginserve.store.versions import Store
 
 UPKEEP_SECONDS = 0.5
-# In multiplications, a few milliseconds. Reading and writing a row counts as 10,000.
-MAX_INLINE_COST = 5e7
 
 
 class Service:
@@ -42,21 +33,11 @@ class Service:
         self._upkeep = threading.Thread(target=self._keep_up, name="upkeep", daemon=True)
         self._upkeep.start()
 
-    def infer(
-        self, served: Served, rows: Any, locate: Locate, explained: bool = False
-    ) -> tuple[Prediction, list[dict[str, Any]]]:
-        """`rows` is an unchecked list or array. Returns their prediction, and their explanations if asked."""
-        check_row_count(len(rows), self.settings)
-        if explained or len(rows) * (served.model.row_cost + 10_000) > MAX_INLINE_COST:
-            leave_event_loop()
-        try:
-            encoded = served.rows.deserialize(rows, locate=locate)
-            prediction = served.model.predict(Encoded(encoded))
-            explanations = explain(served.model, encoded, prediction) if explained else []
-        except ValidationError as error:
-            raise from_marshmallow(error) from None
-        except RowError as error:
-            raise invalid((locate(error.row), f"cannot be scored: {error.reason.removesuffix('.')}")) from None
+    def infer(self, served: Served, rows: RawRows, explained: bool = False) -> tuple[Prediction, list[dict[str, Any]]]:
+        """The rows' prediction, and their explanations if asked. Raises a DataError for rows that cannot be scored."""
+        encoded = rows.read(served)
+        prediction = served.model.predict(encoded)
+        explanations = explain(served.model, encoded, prediction) if explained else []
         self.metrics.count_prediction(served, prediction)
         slot = self.registry.slots.get(served.name)
         if slot and slot.live is served:

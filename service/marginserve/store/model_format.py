@@ -5,71 +5,62 @@ from typing import Any
 
 import numpy as np
 
+from marginserve.core.decision import Decision
+from marginserve.core.features.features import Features
+from marginserve.core.features.kinds import KINDS
 from marginserve.core.kernels import Kernel
 from marginserve.core.matrix import Matrix, sparse
 from marginserve.core.model import Model
-from marginserve.core.preprocessing import Preprocessor
 from marginserve.core.profile import Profile
-from marginserve.core.schema import Feature, NamedSchema, Schema, SparseSchema
 from marginserve.core.scorers import KernelScorer, LinearScorer, Scorer
 from marginserve.core.support import Evidence, Supports
-from marginserve.errors import StoreError
+from marginserve.errors import StoreError, shorten
 
-FORMAT = 1
+FORMAT = 2
 _MARK = "marginserve model"
 
 
 def to_plain(model: Model, profile: Profile) -> dict[str, Any]:
-    preprocessor = model.preprocessor
+    kinds = {kind.key: kind.to_plain() for kind in model.features.kinds}
     return {
         "kind": _MARK,
         "format": FORMAT,
         "algorithm": model.algorithm,
-        "classes": model.classes,
-        "schema": asdict(model.schema),
-        "preprocessing": {"fills": preprocessor.fills, "offsets": preprocessor.offsets, "scales": preprocessor.scales},
+        "features": model.features.field_values() | {"kinds": kinds},
         "scorer": _scorer_to_plain(model.scorer),
         "bias": model.bias,
-        "weight_norm": model.weight_norm,
-        "margin": model.margin,
-        "support": {
-            "counts": [len(each.rows) for each in model.support],
-            "rows": np.concatenate([np.empty(0, np.int64), *(each.rows for each in model.support)]),
-            "multipliers": np.concatenate([np.empty(0), *(each.multipliers for each in model.support)]),
-        },
+        "decision": model.decision.field_values(),
+        "support": vars(model.support),
         "evidence": asdict(model.evidence),
-        "profile": asdict(profile),
+        "profile": profile.field_values(),
     }
 
 
-def check_format(data: Any) -> None:
+def format_of(data: Any) -> int:
     number = data.get("format") if isinstance(data, dict) else None
     if isinstance(number, int) and number > FORMAT:
         raise StoreError(f"it is in format {number}, newer than this release reads ({FORMAT}): upgrade marginserve")
-    if number != FORMAT or data.get("kind") != _MARK:
+    if not isinstance(number, int) or number < 1 or data.get("kind") != _MARK:
         raise StoreError("it is not a marginserve model")
+    return number
 
 
 def from_plain(data: dict[str, Any]) -> tuple[Model, Profile]:
-    support = data["support"]
+    """Of the current format."""
+    saved_kinds = data["features"]["kinds"]
+    if unknown := saved_kinds.keys() - KINDS.keys():
+        raise StoreError(f"it has features of the kind {shorten(unknown.pop())}: upgrade marginserve")
+    kinds = tuple(KINDS[key].from_plain(kind) for key, kind in saved_kinds.items())
     model = Model(
         algorithm=data["algorithm"],
-        classes=tuple(data["classes"]),
-        preprocessor=Preprocessor(_schema_from_plain(data["schema"]), **data["preprocessing"]),
+        features=Features(**data["features"] | {"kinds": kinds}),
         scorer=_scorer_from_plain(data["scorer"]),
         bias=data["bias"],
-        weight_norm=data["weight_norm"],
-        margin=data["margin"],
-        support=Supports(np.cumsum([0, *support["counts"]]), support["rows"], support["multipliers"]),
+        decision=Decision(**data["decision"]),
+        support=Supports(**data["support"]),
         evidence=Evidence(**data["evidence"]),
     )
     return model, Profile(**data["profile"])
-
-
-def _schema_from_plain(data: dict[str, Any]) -> Schema:
-    if "features" not in data:
-        return SparseSchema(**data)
-    return NamedSchema(tuple(Feature(**feature) for feature in data["features"]), data["ignored"])
 
 
 def _scorer_to_plain(scorer: Scorer) -> dict[str, Any]:

@@ -1,37 +1,45 @@
 """The store: a folder per model, a numbered folder per version, and one small file that says which is live.
 
 NAME/state.json
-NAME/1/model.joblib  manifest.json  report.html  training_rows.npy
+NAME/1/model.joblib  manifest.json  and whatever else the publisher adds
 """
 
 import hashlib
-import json
 import re
 import shutil
-from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass, replace
-from datetime import UTC, datetime
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from marginserve.core.description import describe_model
+import msgspec
+from msgspec.structs import replace
+
 from marginserve.core.model import Model
 from marginserve.core.profile import Profile
 from marginserve.errors import ModelNotFoundError, OptionError, StoreError, listing, shorten
-from marginserve.store import model_format, plain_file
+from marginserve.store import format_1, model_format, plain_file
 from marginserve.store.disk import changing, move_durably, write_durably
+from marginserve.store.state import NO_VERSIONS, State
 
 NAME_PATTERN = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")
 MODEL_FILE, MANIFEST_FILE, STATE_FILE = "model.joblib", "manifest.json", "state.json"
 
 
-@dataclass(frozen=True)
-class State:
-    live: int | None = None
-    history: tuple[int, ...] = ()  # The versions that were live before, oldest first.
-    shadow: int | None = None
-    shadow_share: float = 0.0
-    highest: int = 0  # So that a pruned version's number is never given to another model.
+class Receipt(msgspec.Struct, kw_only=True):
+    """The part of a version's manifest that loading and serving it need. `release.manifest` has the whole."""
+
+    name: str
+    version: int
+    created: str
+    format: int
+    model_sha256: str
+    test_accuracy: float | None
+    options: dict[str, Any]
+
+
+R = TypeVar("R", bound=Receipt)
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +48,16 @@ class Stored:
     version: int
     model: Model
     profile: Profile
-    manifest: dict[str, Any]
+    receipt: Receipt
+
+
+def pack(model: Model, profile: Profile) -> bytes:
+    """The content of a model file."""
+    return plain_file.dumps(model_format.to_plain(model, profile))
+
+
+def checksum(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
 
 
 def check_name(name: str) -> None:
@@ -64,27 +81,21 @@ class Store:
         return sorted(int(folder) for folder in folders if folder.isdecimal())
 
     def state(self, name: str) -> State:
-        path = self._folder(name) / STATE_FILE
         try:
-            data = json.loads(path.read_bytes())
-            state = State(**(data | {"history": tuple(data["history"])}))
-            numbers = (state.live or 0, state.shadow or 0, state.highest, *state.history)
-            if all(isinstance(number, int) for number in numbers) and 0 <= state.shadow_share <= 1:
-                return state
+            return msgspec.json.decode((self._folder(name) / STATE_FILE).read_bytes(), type=State)
         except (FileNotFoundError, NotADirectoryError):
             raise self._not_found(name) from None
-        except (OSError, ValueError, TypeError, KeyError):
-            pass
-        raise StoreError(f"{name}/{STATE_FILE} is damaged or unreadable. `marginserve models activate` rewrites it.")
+        except (OSError, ValueError):
+            raise StoreError(
+                f"{name}/{STATE_FILE} is damaged or unreadable. `marginserve models activate` rewrites it."
+            ) from None
 
-    def manifest(self, name: str, version: int) -> dict[str, Any]:
+    def manifest(self, name: str, version: int, shape: type[R]) -> R:
+        """Keys that `shape` does not know are ignored."""
         try:
-            manifest = json.loads(self.read(name, version, MANIFEST_FILE))
+            return msgspec.json.decode(self.read(name, version, MANIFEST_FILE), type=shape)
         except ValueError:
-            manifest = None
-        if not isinstance(manifest, dict) or "model_sha256" not in manifest:
-            raise StoreError(f"{name} version {version} cannot be loaded: its {MANIFEST_FILE} is damaged.")
-        return manifest
+            raise StoreError(f"{name} version {version} cannot be loaded: its {MANIFEST_FILE} is damaged.") from None
 
     def path(self, name: str, version: int) -> Path:
         folder = self._folder(name) / str(version)
@@ -102,59 +113,42 @@ class Store:
     def load(self, name: str, version: int | None = None) -> Stored:
         if version is None and (version := self.state(name).live) is None:
             raise ModelNotFoundError(f"{name} has no live version. `marginserve models activate` sets one.")
-        content, manifest = self.read(name, version, MODEL_FILE), self.manifest(name, version)
+        content, receipt = self.read(name, version, MODEL_FILE), self.manifest(name, version, Receipt)
         try:
             data = plain_file.loads(content)
-            model_format.check_format(data)
-            if hashlib.sha256(content).hexdigest() != manifest["model_sha256"]:
+            saved_format = model_format.format_of(data)
+            if checksum(content) != receipt.model_sha256:
                 raise StoreError("it is damaged or was altered: its checksum differs from the manifest's")
+            if saved_format == 1:
+                data = format_1.migrate(data, receipt.options["missing"])
             model, profile = model_format.from_plain(data)
-            model.trial  # noqa: B018
+            model.sample_prediction  # noqa: B018
         except StoreError as error:
             raise StoreError(f"{name} version {version} cannot be loaded: {error}.") from None
         except Exception as error:  # A file can pass its checksum and still not hold together.
             raise StoreError(f"{name} version {version} cannot be loaded: it is damaged ({error!r:.80}).") from None
-        return Stored(name, version, model, profile, manifest)
+        return Stored(name, version, model, profile, receipt)
 
-    def publish(
-        self,
-        name: str,
-        model: Model,
-        profile: Profile,
-        record: Mapping[str, Any],
-        extra_files: Callable[[dict[str, Any]], Mapping[str, bytes]] = lambda _: {},
-        objections: Callable[[], list[str]] = list,
-    ) -> dict[str, Any]:
-        """Save the next version, make it live unless there are objections, and return its manifest.
-
-        `objections` runs while no other writer can change what is live. `extra_files` is given the manifest.
-        """
+    @contextmanager
+    def next_version(self, name: str) -> Iterator[int]:
+        """The number to `save` under. Until the block ends, no other writer can take it or change what is live."""
         check_name(name)
-        content, folder = plain_file.dumps(model_format.to_plain(model, profile)), self._folder(name)
-        with changing(folder):
-            state = self._state_to_change(name)
-            version = max([state.highest, *self.versions(name)]) + 1
-            manifest = {
-                "name": name,
-                "version": version,
-                "created": datetime.now(UTC).isoformat(timespec="seconds"),
-                "format": model_format.FORMAT,
-                "model_sha256": hashlib.sha256(content).hexdigest(),
-                "held_back": objections(),
-                **record,
-                "model": describe_model(model),
-            }
-            readable = json.dumps(manifest, indent=2, ensure_ascii=False, allow_nan=False).encode()
-            _write_version(folder, version, {MODEL_FILE: content, MANIFEST_FILE: readable, **extra_files(manifest)})
-            state = replace(state, highest=version)
-            self._write_state(name, state if manifest["held_back"] else _activated(state, version))
-        return manifest
+        with changing(self._folder(name)):
+            yield max([self._state_to_change(name).highest, *self.versions(name)]) + 1
+
+    def save(self, receipt: Receipt, files: Mapping[str, bytes], activate: bool) -> None:
+        """Within `next_version`. `files` go beside the manifest, and include the model file."""
+        name, version = receipt.name, receipt.version
+        readable = msgspec.json.format(msgspec.json.encode(receipt), indent=2)
+        _write_version(self._folder(name), version, {**files, MANIFEST_FILE: readable})
+        state = replace(self._state_to_change(name), highest=version)
+        self._write_state(name, state.activated(version) if activate else state)
 
     def activate(self, name: str, version: int) -> None:
         self.load(name, version)  # A version that cannot be loaded must never go live.
         with changing(self._folder(name)):
             self.path(name, version)
-            self._write_state(name, _activated(self._state_to_change(name), version))
+            self._write_state(name, self._state_to_change(name).activated(version))
 
     def roll_back(self, name: str) -> int:
         """Go back to the version that was live before. Each call goes one further back."""
@@ -167,7 +161,7 @@ class Store:
             if not earlier:
                 raise StoreError(f"{name} has no earlier live version. `marginserve models activate` sets any.")
             self.load(name, earlier[-1])
-            self._write_state(name, replace(_activated(state, earlier[-1]), history=tuple(earlier[:-1])))
+            self._write_state(name, replace(state.activated(earlier[-1]), history=tuple(earlier[:-1])))
         return earlier[-1]
 
     def set_shadow(self, name: str, version: int | None, share: float) -> None:
@@ -204,17 +198,12 @@ class Store:
         try:
             return self.state(name)
         except StoreError:  # A new model, or a damaged file that is about to be replaced.
-            return State()
+            return NO_VERSIONS
 
     def _write_state(self, name: str, state: State) -> None:
         draft = self._folder(name) / f".{STATE_FILE}"
-        write_durably(draft, json.dumps(asdict(state)).encode() + b"\n")
+        write_durably(draft, msgspec.json.encode(state) + b"\n")
         move_durably(draft, draft.with_name(STATE_FILE))
-
-
-def _activated(state: State, version: int) -> State:
-    history = state.history if state.live in (None, version) else (*state.history, state.live or 0)
-    return replace(state, live=version, history=history, shadow=None if state.shadow == version else state.shadow)
 
 
 def _scratch(folder: Path) -> Path:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from marginserve.core.matrix import Ints
-from marginserve.core.model import Label
+from marginserve.core.prediction import Label
 
 Z_95 = 1.959964
 
@@ -14,6 +14,15 @@ Z_95 = 1.959964
 def count_confusions(actual: Ints, predicted: Ints, class_count: int) -> Ints:
     """A row for each actual class and a column for each predicted one."""
     return np.bincount(actual * class_count + predicted, minlength=class_count**2).reshape(class_count, -1)
+
+
+@dataclass(frozen=True)
+class Epoch:
+    """A perceptron's accuracy after one."""
+
+    epoch: int
+    train_accuracy: float
+    test_accuracy: float | None
 
 
 @dataclass(frozen=True)

@@ -1,51 +1,66 @@
 """One dataset and one set of options, to one model."""
 
+from typing import NamedTuple
+
 import numpy as np
 
+from marginserve.core.decision import Decision
+from marginserve.core.features.features import Features
 from marginserve.core.matrix import Floats
 from marginserve.core.model import Model
-from marginserve.core.preprocessing import Preprocessor
+from marginserve.core.prediction import Label
+from marginserve.data.classes import find_class
 from marginserve.data.dataset import Dataset
-from marginserve.data.labels import find_class
 from marginserve.options import Options
-from marginserve.training.fitting.learning_curve import Epoch, LearningCurve
+from marginserve.training.evaluation import Epoch
+from marginserve.training.fitting.learning_curve import LearningCurve
 from marginserve.training.fitting.perceptron import fit_perceptron
 from marginserve.training.fitting.svm import SvmFitter
-from marginserve.training.fitting.task import Task
+from marginserve.training.fitting.task import Fit, Task
 from marginserve.training.fitting.threads import Progress, Threads
-from marginserve.training.scaling import learn_preprocessing
+
+
+class Prepared(NamedTuple):
+    """Any number of fits can share this."""
+
+    features: Features  # Having learned from the rows.
+    task: Task
+    classes: tuple[Label, ...]
+
+    def model(self, algorithm: str, fit: Fit) -> Model:
+        flat_pairs = np.flatnonzero(fit.weight_norm == 0)
+        decision = Decision(self.classes, fit.multiclass, fit.weight_norm, fit.margin, flat_pairs)
+        return Model(algorithm, self.features, fit.scorer, fit.bias, decision, fit.support, fit.evidence)
 
 
 def fit_model(
-    dataset: Dataset,
-    options: Options,
-    progress: Progress | None = None,
-    test: Dataset | None = None,
-    epochs: list[Epoch] | None = None,
-) -> Model:
-    dataset = dataset.ready_to_train(options.positive)
-    preprocessor, task = prepare(dataset, options)
+    dataset: Dataset, options: Options, progress: Progress | None = None, test: Dataset | None = None
+) -> tuple[Model, list[Epoch]]:
+    """Fit on every row of a dataset that is ready to train. Given `test`, a perceptron's epochs are measured."""
+    prepared, curve = prepare(dataset, options), None
     with Threads(progress) as threads:
-        if options.algorithm == "perceptron":
-            curve = None if test is None else LearningCurve(preprocessor.transform(test.rows), test.labels)
-            fit = fit_perceptron(task, options, threads, curve)
-            if curve and epochs is not None:
-                epochs += curve.epochs
+        if options.algorithm == "svm":
+            fit = SvmFitter(prepared.task, options, threads).fit(options.C)
         else:
-            fit = SvmFitter(task, options, threads).fit(options.C)
-    return Model(options.algorithm, dataset.classes, preprocessor, *fit)
+            if test is not None:
+                curve = LearningCurve(prepared.features.vectorise(test.rows), test.labels)
+            fit = fit_perceptron(prepared.task, options, threads, curve)
+    return prepared.model(options.algorithm, fit), [Epoch(**vars(each)) for each in curve.epochs] if curve else []
 
 
-def prepare(dataset: Dataset, options: Options) -> tuple[Preprocessor, Task]:
-    preprocessor, vectors = learn_preprocessing(dataset.schema, dataset.rows, options.scale)
-    return preprocessor, Task(
-        vectors, dataset.labels, dataset.classes, _class_weights(dataset, options), dataset.weights
-    )
+def prepare(dataset: Dataset, options: Options) -> Prepared:
+    weights = dataset.weights
+    counted = dataset.rows if weights is None or weights.all() else dataset.rows[np.flatnonzero(weights)]
+    features = dataset.features.learn(counted, options)
+    vectors = features.vectorise(dataset.rows)
+    task = Task(vectors, dataset.labels, dataset.classes, _class_weights(dataset, options), weights)
+    return Prepared(features, task, dataset.classes)
 
 
 def _class_weights(dataset: Dataset, options: Options) -> Floats:
     if options.class_weight == "balanced":
-        return len(dataset) / (len(dataset.classes) * dataset.class_counts)
+        totals = np.bincount(dataset.labels, dataset.weights)
+        return np.asarray(totals.mean() / totals)
     weights = np.ones(len(dataset.classes))
     for label, weight in (options.class_weight or {}).items():
         weights[find_class(dataset.classes, label, "--class-weight")] = weight

@@ -1,0 +1,105 @@
+"""Numbered features that are zero unless given, as in a LIBSVM file. A model that has them has no others.
+
+The part is a sparse matrix. The features have no names, no gaps and no drift bins.
+"""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, Self
+
+import numpy as np
+
+from marginserve.core.features.kind import Kind, Summary, json_type
+from marginserve.core.features.numbers import NOT_A_NUMBER
+from marginserve.core.features.scaling import Scaling, check_magnitude
+from marginserve.core.matrix import MAX_DENSE_CELLS, Floats, Ints, Mask, Matrix, Sparse, all_finite, entry_rows, sparse
+from marginserve.core.raw.cells import NUMBER_TYPES, Cells
+from marginserve.errors import DataError, Fault
+from marginserve.options import Options
+
+
+@dataclass(frozen=True, eq=False)
+class SparseNumbers(Kind):
+    key = "sparse"
+    json_types = NUMBER_TYPES
+
+    names: tuple[str, ...] = ()
+    nullable: tuple[bool, ...] = ()
+    gap_words: frozenset[str] = frozenset()
+    count: int = 0
+    first_index: int = 0
+    scaling: Scaling = field(default_factory=Scaling)
+
+    @property
+    def last_index(self) -> int:
+        return self.first_index + self.count - 1
+
+    def read(self, cells: Cells) -> tuple[Sparse, list[Fault]]:
+        rows = sparse(cells.plain_numbers())
+        if all_finite(rows.data):
+            return rows, []
+        return rows, [
+            Fault(np.unique(entry_rows(rows)[~np.isfinite(rows.data)]), None, f"has a value that {NOT_A_NUMBER}")
+        ]
+
+    def type_fault(self, at: int, value: Any) -> str | None:
+        return None if type(value) in self.json_types else f"must be a number, not {json_type(value)}"
+
+    def gaps(self, part: Sparse) -> Mask:
+        return np.empty((part.shape[0], 0), dtype=bool)
+
+    def blank(self) -> Sparse:
+        return sparse((1, self.count))
+
+    def learn(self, part: Sparse, options: Options) -> Self:
+        check_magnitude(part)
+        if options.scale in (None, "none"):
+            return replace(self, scaling=Scaling())
+        if part.shape[0] * self.count > MAX_DENSE_CELLS:
+            raise DataError(
+                f"--scale {options.scale} would fill in all {part.shape[0]:,} x {self.count:,} cells of these sparse "
+                f"rows, and the limit is {MAX_DENSE_CELLS:,}. Use --scale none."
+            )
+        return replace(self, scaling=Scaling.learn(part.toarray(), options.scale))
+
+    def vectorise(self, part: Sparse) -> Matrix:
+        return part if self.scaling.offsets is None else self.scaling.apply(part.toarray())
+
+    @cached_property
+    def owners(self) -> Ints:
+        return np.arange(self.count)
+
+    @property
+    def width(self) -> int:
+        return self.count
+
+    def column_name(self, column: int) -> str:
+        return str(column + self.first_index)
+
+    def contributions(self, part: Sparse, weights: Floats) -> list[dict[str, float]]:
+        """Only of the features that are not zero."""
+        vectors = sparse(self.vectorise(part))
+        terms = (vectors.data * weights[vectors.indices]).tolist()
+        names = [self.column_name(column) for column in vectors.indices.tolist()]
+        spans = pairwise(vectors.indptr.tolist())
+        return [dict(zip(names[start:stop], terms[start:stop], strict=True)) for start, stop in spans]
+
+    def hashable_values(self, part: Sparse) -> Matrix:
+        return part
+
+    def summarise(self, part: Sparse) -> Summary:
+        return {}
+
+    def usual(self, summary: Summary, at: int) -> dict[str, Any]:
+        return {"typical": 0.0}
+
+    def drift_bins(self, summary: Summary, part: Sparse, watched: Ints) -> Ints:
+        return np.empty((part.shape[0], 0), np.int64)
+
+    def to_plain(self) -> dict[str, Any]:
+        return super().to_plain() | {"scaling": vars(self.scaling)}
+
+    @classmethod
+    def from_plain(cls, data: dict[str, Any]) -> Self:
+        return super().from_plain(data | {"scaling": Scaling(**data["scaling"])})

@@ -1,0 +1,82 @@
+"""The raw values of several features, in whichever shape they came. A kind of feature reads them in bulk."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from itertools import cycle
+from operator import getitem
+from struct import pack
+from typing import Any
+
+import numpy as np
+
+from marginserve.core.matrix import Floats, Ints, Matrix, dense
+from marginserve.core.raw.columns import ArrayColumn, Column
+
+NUMBER_TYPES = frozenset({int, float})
+
+
+class Cells(ABC):
+    @abstractmethod
+    def column(self, at: int) -> Column: ...
+
+    @abstractmethod
+    def plain_numbers(self) -> Matrix:
+        """A row for each row, with NaN where a cell is not plainly a number. It may be the caller's own array."""
+
+    def looked_up(self, tables: Sequence[Mapping[Any, int]]) -> Ints:
+        """Each cell's entry in its column's table, which must have one for any value."""
+        found = []
+        for at, table in enumerate(tables):
+            codes, spellings = self.column(at).distinct
+            found.append(np.array([table[text] for text in spellings], dtype=np.int64)[codes])
+        return np.column_stack(found)
+
+
+class ColumnCells(Cells):
+    """From a file or a dataframe."""
+
+    def __init__(self, columns: Sequence[Column]) -> None:
+        self._columns = columns
+
+    def column(self, at: int) -> Column:
+        return self._columns[at]
+
+    def plain_numbers(self) -> Floats:
+        columns, step = [column.plain_numbers for column in self._columns], 2**16 // len(self._columns) + 512
+        rows = np.empty((len(columns[0]), len(columns)))
+        for start in range(0, len(rows), step):  # Turning columns into rows is twice as quick within the cache.
+            rows[start : start + step] = np.array([column[start : start + step] for column in columns]).T
+        return rows
+
+
+class MatrixCells(Cells):
+    """Numbers only, dense or sparse."""
+
+    def __init__(self, rows: Matrix) -> None:
+        self._rows = rows
+
+    def column(self, at: int) -> Column:
+        return ArrayColumn(dense(self._rows[:, at : at + 1])[:, 0])
+
+    def plain_numbers(self) -> Matrix:
+        return self._rows
+
+
+class RowCells(Cells):
+    """JSON values, one row after another."""
+
+    def __init__(self, values: list[Any], width: int) -> None:
+        self.values, self.width, self.types = values, width, set(map(type, values))
+
+    def column(self, at: int) -> Column:
+        return ArrayColumn.of_list(self.values[at :: self.width])
+
+    def plain_numbers(self) -> Floats:
+        values = self.values
+        if not self.types <= NUMBER_TYPES:
+            values = [value if type(value) in NUMBER_TYPES else np.nan for value in values]
+        return np.frombuffer(pack(f"{len(values)}d", *values)).reshape(-1, self.width)  # Twice as quick as np.array.
+
+    def looked_up(self, tables: Sequence[Mapping[Any, int]]) -> Ints:
+        found = map(getitem, cycle(tables), self.values)
+        return np.frombuffer(pack(f"{len(self.values)}q", *found), np.int64).reshape(-1, self.width)

@@ -1,0 +1,51 @@
+"""What Python callers pass: arrays, sparse matrices, and pandas or Polars dataframes. Neither library is imported."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from marginserve.core.matrix import Floats
+from marginserve.core.raw.columns import ArrayColumn, Column
+from marginserve.errors import DataError
+
+
+def is_frame(source: Any) -> bool:
+    return hasattr(source, "shape") and hasattr(source, "columns")
+
+
+def is_sparse(source: Any) -> bool:
+    return hasattr(source, "tocsr")
+
+
+def frame_names(frame: Any) -> list[str]:
+    return [str(name).strip() for name in frame.columns]
+
+
+def frame_column(frame: Any, at: int, decimal: str = ".") -> Column:
+    series = frame.iloc[:, at] if hasattr(frame, "iloc") else frame.to_series(at)
+    is_category = str(series.dtype).lower().startswith(("categor", "enum", "dictionary"))
+    return ArrayColumn(column_values(series), decimal, is_category)
+
+
+def column_values(series: Any) -> NDArray[Any]:
+    """With None or NaN for each gap."""
+    if not hasattr(series, "to_list"):
+        return np.asarray(series)
+    values: NDArray[Any] = series.to_numpy()
+    # Gaps turn whole numbers into floats, which would merge long codes.
+    is_rounded = values.dtype.kind == "f" and "float" not in str(series.dtype).lower() and (abs(values) > 2**53).any()
+    if values.ndim > 1 or is_rounded:
+        values = np.fromiter(series.to_list(), object, len(series))
+    if values.dtype == object and hasattr(series, "isna"):
+        values = np.where(series.isna(), None, values)  # type: ignore[call-overload]
+    return values
+
+
+def real_numbers(source: Any, what: str) -> Floats:
+    try:
+        if np.iscomplexobj(source):
+            raise TypeError("it holds complex numbers")
+        return np.asarray(source, dtype=np.float64, order="C")
+    except (TypeError, ValueError, OverflowError) as error:
+        raise DataError(f"{what} must hold real numbers in rows of one length: {error}.") from None

@@ -1,0 +1,133 @@
+"""Is a column a number, a category, or something that a model should not see? Files and dataframes alike ask here."""
+
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from marginserve.core.features.categories import Categories
+from marginserve.core.features.kind import Kind
+from marginserve.core.features.numbers import Numbers
+from marginserve.core.matrix import Floats, Ints
+from marginserve.core.raw.columns import Column
+from marginserve.core.raw.number_text import parse_number
+from marginserve.core.raw.spelling import fold
+from marginserve.data.identifiers import counts_up, is_id
+from marginserve.errors import DataError, listing, shorten
+
+MAX_CATEGORIES = 1000  # Unless the user asks for the column.
+SAMPLE_ROWS = 10_000
+
+EMPTY, CONSTANT, ROW_ID = "empty", "the same in every row", "a row number or id"
+DATES, NESTED, MANY_VALUES = "dates or times", "lists or objects", "an id or free text"
+
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_DATE = re.compile(
+    r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d{4}-(0\d|1[0-2])$|\d\d?[-/.]\d\d?[-/.]\d{2,4}\b|\d\d?:\d\d"
+    rf"|\d\d?[- .]+{_MONTH}[- ,.]+\d{{2,4}}|([a-z]+, )?{_MONTH}\.? \d\d?,? \d{{4}}",
+    re.IGNORECASE,
+)
+_NUMBER_WITH_UNIT = re.compile(r"[-+]?[\d.,]*\d\s*([^\d\s.,-][^\d]{0,9})")
+_ZERO_PADDED = re.compile(r"0[0-9]+")
+
+
+class Finding(NamedTuple):
+    kind: type[Kind] | None  # What the column is if it is used. None if it cannot be.
+    objection: str | None = None  # Why it is left out unless it is asked for.
+    note: str | None = None  # For when it is used. It follows the column's name.
+
+
+def infer_kind(name: str, position: int, column: Column, gap_words: frozenset[str]) -> Finding:
+    """A column of numbers with a few stray words is one of numbers. Reading it then names the words."""
+    if column.declared == "nested":
+        return Finding(None, NESTED)
+    sample = column if len(column) <= SAMPLE_ROWS else column.take(_sample_rows(len(column)))
+    if column.declared == "date":
+        return _dates(sample, gap_words)
+    if column.declared:
+        return _categories(column, gap_words, is_declared=True)
+    # A million different words are slow to spell out, and a sample tells as much.
+    finding = _of_words(name, sample, gap_words) if sample is not column else None
+    if finding and finding.objection in (DATES, MANY_VALUES):
+        return finding
+    return _of_words(name, column, gap_words) or _of_numbers(name, position, column, sample, gap_words)
+
+
+def _of_words(name: str, column: Column, gap_words: frozenset[str]) -> Finding | None:
+    """None if the column holds no words."""
+    values, word_rows, _ = column.as_numbers(gap_words)
+    if not word_rows.size:
+        return None
+    codes, spellings = column.distinct
+    numbers = values[~np.isnan(values)]
+    present, distinct_numbers = len(word_rows) + len(numbers), len(np.unique(numbers))
+    distinct_words = len({spellings[code] for code in np.flatnonzero(np.bincount(codes[word_rows])).tolist()})
+    words = [spellings[code] for code in codes[word_rows[:1000]].tolist()]
+    if sum(bool(_DATE.match(word)) for word in words) > 0.9 * len(words) and 2 * len(word_rows) > present:
+        return _dates(column, gap_words)
+    is_code = distinct_words > max(10, present / 20)  # Such as ticket numbers, some with letters.
+    is_scale = distinct_numbers <= 10 and len(word_rows) >= max(3, present / 20)  # Such as 0, 1, 2, 3+.
+    if (distinct_numbers > distinct_words or 2 * len(word_rows) < present) and not (is_code or is_scale):
+        return Finding(Numbers)
+    units = {found and found[1] for found in map(_NUMBER_WITH_UNIT.fullmatch, words)}
+    if distinct_words > 10 and None not in units and len(units) <= 3:
+        raise DataError(
+            f"Column {shorten(name)} holds numbers with a unit, such as {shorten(words[0])}. Remove the unit, or name "
+            "the column in --ignore or --categorical."
+        )
+    return _categories(column, gap_words)
+
+
+def _of_numbers(name: str, position: int, column: Column, sample: Column, gap_words: frozenset[str]) -> Finding:
+    values = column.as_numbers(gap_words).values
+    least, most = np.fmin.reduce(values), np.fmax.reduce(values)
+    if np.isnan(least):
+        return Finding(Numbers, EMPTY)
+    is_whole = _are_whole(values[:1000]) and _are_whole(values)
+    if is_whole and is_id(name, position, values):
+        return Finding(Numbers, ROW_ID)
+    if is_whole and least >= 0 and any(map(_ZERO_PADDED.fullmatch, sample.distinct.spellings)):
+        codes = "has leading zeros, so its values are codes. --numeric reads them as numbers."
+        return _categories(column, gap_words)._replace(note=codes)
+    if not is_whole and (versions := _version_note(sample)):
+        return Finding(Numbers, note=versions)
+    if least == most:  # A ticked box or nothing: filling the gaps with the median would make the two one.
+        return Finding(Categories) if np.isnan(values).any() else Finding(Numbers, CONSTANT)
+    note = "mostly counts up from row to row. If it only numbers the rows, name it in --ignore."
+    return Finding(Numbers, note=note if counts_up(values) else None)
+
+
+def _categories(column: Column, gap_words: frozenset[str], is_declared: bool = False) -> Finding:
+    counts = column.distinct.counts()
+    present = [count for text, count in counts.items() if fold(text) not in gap_words]
+    if not present or len(counts) == 1:
+        return Finding(Categories, CONSTANT if present else EMPTY)
+    is_many = len(present) > MAX_CATEGORIES or (2 * len(present) > sum(present) and len(present) > 8)
+    return Finding(Categories, MANY_VALUES if is_many and not is_declared else None)
+
+
+def _dates(column: Column, gap_words: frozenset[str]) -> Finding:
+    """A few that recur, such as months, can serve as categories."""
+    return Finding(None if _categories(column, gap_words).objection else Categories, DATES)
+
+
+def _version_note(sample: Column) -> str | None:
+    """Where a few values recur, 1.1 and 1.10 may be two versions."""
+    if len(np.unique(sample.plain_numbers[:200])) > min(30, len(sample) / 4):
+        return None
+    first_spelling: dict[float, str] = {}
+    for text in sorted(set(sample.distinct.spellings)):
+        value = parse_number(text, sample.decimal or ".")
+        if value % 1 > 0 and (other := first_spelling.setdefault(value, text)) != text:
+            return f"has {listing([other, text])}, which are one number. --categorical keeps them apart."
+    return None
+
+
+def _are_whole(values: Floats) -> bool:
+    return not (np.abs(values - np.rint(values)) > 0).any()
+
+
+@lru_cache(maxsize=1)
+def _sample_rows(count: int) -> Ints:
+    return np.sort(np.random.default_rng(0).choice(count, SAMPLE_ROWS, replace=False, shuffle=False))

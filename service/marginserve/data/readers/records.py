@@ -1,0 +1,50 @@
+"""Lines of delimited text, split into cells. The csv module defines what a file means."""
+
+import csv
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from marginserve.errors import DataError
+
+csv.field_size_limit(2**24)
+
+_QUOTED = r'"((?:[^"\t\n]|"")*+)"'
+_QUOTED_CELL = re.compile(_QUOTED)
+_BARE_QUOTE = re.compile(rf'(?:^|\t)(?=")(?!{_QUOTED}(?:\t|$))', re.MULTILINE)
+
+
+class Record(NamedTuple):
+    first_line: int
+    last_line: int
+    cells: list[str]
+
+    @property
+    def is_blank(self) -> bool:
+        return not "".join(self.cells).strip()
+
+
+def quoted_records(lines: Iterable[str], separator: str, first_line: int) -> Iterator[Record]:
+    padding = " \n" if separator == " " else "\n"
+    reader = csv.reader((line.strip(padding) + "\n" for line in lines), delimiter=separator, skipinitialspace=True)
+    start = first_line
+    try:
+        for cells in reader:
+            yield Record(start, first_line + reader.line_num - 1, cells)
+            start = first_line + reader.line_num
+    except csv.Error as error:
+        raise DataError(f"Line {start} cannot be read ({error}). Is a quote left open?") from None
+
+
+def has_bare_quotes(text: str, separator: str) -> bool:
+    """Tab files are often written with no quoting at all, so a cell may open a quote that it never closes."""
+    return separator == "\t" and '"' in text and bool(_BARE_QUOTE.search(text))
+
+
+def line_records(lines: Sequence[str], first_line: int) -> list[Record]:
+    """Each line is one record, and each tab parts two cells. Only quotes round a whole cell are taken off."""
+    return [Record(at, at, [_unquoted(cell) for cell in line.split("\t")]) for at, line in enumerate(lines, first_line)]
+
+
+def _unquoted(cell: str) -> str:
+    return found[1].replace('""', '"') if (found := _QUOTED_CELL.fullmatch(cell)) else cell

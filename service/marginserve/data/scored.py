@@ -1,0 +1,38 @@
+"""Score what can be scored of a batch, and keep account of the rows that cannot."""
+
+from itertools import islice
+
+from marginserve.core.features.features import Features
+from marginserve.core.matrix import Ints
+from marginserve.core.model import Model
+from marginserve.core.prediction import Prediction
+from marginserve.data.readers.batch import Batch, sound_rows
+from marginserve.errors import RowError
+
+MAX_NAMED = 100
+
+
+class BatchScorer:
+    def __init__(self, model: Model, features: Features) -> None:
+        """`features` are the model's, perhaps with more gap words."""
+        self._model, self._features = model, features
+        self.refused = 0  # Rows.
+        self.reasons: list[str] = []  # For the first few.
+
+    def score(self, batch: Batch) -> tuple[Prediction, Ints]:
+        """The prediction, and the rows that it is of."""
+        rows, faults = batch.read(self._features)
+        while True:
+            scored = sound_rows(len(batch), faults)
+            try:
+                prediction = self._model.predict(rows[scored] if faults else rows)
+                break
+            except RowError as error:  # Only scoring shows an overflow.
+                faults += [fault._replace(rows=scored[fault.rows]) for fault in error.faults]
+        self.refused += len(batch) - len(scored)
+        room = MAX_NAMED - len(self.reasons)
+        named = [
+            each for fault in faults for each in islice(zip(fault.rows, batch.sentences(fault), strict=True), room)
+        ]
+        self.reasons += [sentence for _, sentence in sorted(named)[:room]]
+        return prediction, scored

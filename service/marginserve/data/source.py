@@ -1,0 +1,11 @@
+"""What was found in the training data. Later files for the same model are read in its light."""
+
+from msgspec import Struct
+
+
+class Source(Struct):
+    label: str | None = None  # None in the LIBSVM format, which has no columns.
+    columns: list[str] = []
+    left_out: dict[str, str] = {}  # Each column with the reason.
+    usable: list[str] = []  # Those of them that --features would take.
+    notes: list[str] = []

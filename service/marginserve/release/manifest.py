@@ -1,0 +1,49 @@
+"""A version's `manifest.json`, which `--json` also prints: how it was made, and how it did.
+
+A field that a later release adds needs a default, since earlier versions' manifests lack it.
+"""
+
+from typing import Any
+
+from msgspec import Struct
+
+from marginserve.core.description import Description
+from marginserve.data.source import Source
+from marginserve.store.versions import Receipt
+from marginserve.training.evaluation import Epoch, Evaluation
+from marginserve.training.search.results import Search
+
+
+class DataRecord(Struct):
+    file: str
+    test_file: str | None
+    sha256: str | None  # None for a dataframe.
+    test_sha256: str | None
+    train_rows: int
+    test_rows: int
+
+
+class FitRecord(Struct):
+    """The model's `Evidence`, and the time that the search and the fit took."""
+
+    solver: str
+    converged: bool
+    iterations: int
+    reason: str
+    kkt_violation: float | None
+    duality_gap: float | None
+    primal_objective: float | None
+    dual_objective: float | None
+    seconds: float
+
+
+class Manifest(Receipt, kw_only=True):
+    held_back: list[str]  # The gate's reasons. Empty if it went live.
+    data: DataRecord
+    source: Source
+    chosen: dict[str, Any]  # The searchable options, as they were fitted.
+    fit: FitRecord
+    search: Search | None
+    epochs: list[Epoch]
+    test: Evaluation | None
+    model: Description

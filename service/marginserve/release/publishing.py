@@ -1,0 +1,162 @@
+"""A recipe becomes a version in the store, and goes live if the gate lets it."""
+
+from dataclasses import asdict, dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from marginserve.core.description import describe_model
+from marginserve.core.model import Model
+from marginserve.data.files import data_name
+from marginserve.errors import StoreError
+from marginserve.options import DECLARED
+from marginserve.release.manifest import DataRecord, FitRecord, Manifest
+from marginserve.release.recipe import Recipe, as_json_data
+from marginserve.release.report.text import version_report
+from marginserve.store.model_format import FORMAT
+from marginserve.store.versions import MODEL_FILE, Store, Stored, checksum, pack
+from marginserve.training.search.results import Search
+
+if TYPE_CHECKING:
+    from marginserve.release.trained import Trained
+    from marginserve.training.fitting.threads import Progress
+
+REPORT_FILE = "report.html"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Published:
+    """What `train` returns. Printing it shows the report.
+
+    Attributes:
+        model: The trained `Model`.
+        name: Its name in the store.
+        version: Its number there.
+        is_live: Whether it is now the one served.
+        held_back: If it is not, the gate's reasons.
+        test_accuracy: None if no rows were held out.
+        manifest: All that `--json` prints, as attributes.
+        report_path: The HTML report.
+
+    >>> import marginserve
+    >>> done = marginserve.train("example:iris", name="flowers", label="species")
+    >>> done.version, done.is_live, done.report_path.name
+    (1, True, 'report.html')
+    """
+
+    model: Model
+    manifest: Manifest
+    report_path: Path
+
+    @property
+    def name(self) -> str:
+        return self.manifest.name
+
+    @property
+    def version(self) -> int:
+        return self.manifest.version
+
+    @property
+    def is_live(self) -> bool:
+        return not self.manifest.held_back
+
+    @property
+    def held_back(self) -> list[str]:
+        return self.manifest.held_back
+
+    @property
+    def test_accuracy(self) -> float | None:
+        return self.manifest.test_accuracy
+
+    @property
+    def report(self) -> str:
+        return f"{version_report(self.manifest)}\n\nReport: {self.report_path}"
+
+    @property
+    def verdict(self) -> str:
+        title = f"{self.name} version {self.version}"
+        if self.is_live:
+            return f"{title} is live."
+        remedy = f"To use it anyway: marginserve models activate {self.name} {self.version}"
+        return "\n".join([f"{title} is saved but not live.", *self.held_back, remedy])
+
+    def __repr__(self) -> str:
+        return f"{self.report}\n{self.verdict}"
+
+
+@dataclass(frozen=True)
+class Publisher:
+    store: Store
+    force: bool = False  # Go live despite the gate.
+    fresh: bool = False  # Inherit nothing from the live version.
+    scheduler: str | None = None
+
+    def find_unchanged(self, recipe: Recipe) -> Manifest | None:
+        """A version with this data and these options.
+
+        The newest counts as well as the live one, so that one held back or rolled back is not published again.
+        """
+        try:
+            state = self.store.state(recipe.name)
+            for version in filter(None, (state.live, state.highest)):
+                manifest = self.store.manifest(recipe.name, version, Manifest)
+                if recipe.has_settings(manifest.options) and recipe.hashes == (
+                    manifest.data.sha256,
+                    manifest.data.test_sha256,
+                ):
+                    self.store.load(recipe.name, version)  # A damaged one is worth training again.
+                    return manifest
+        except StoreError:
+            pass
+        return None
+
+    def publish(self, recipe: Recipe, progress: "Progress | None" = None) -> Published:
+        # These load the compiler, which an unchanged recipe can do without.
+        from marginserve.release.gate import objections
+        from marginserve.release.report.page import render_page
+        from marginserve.release.row_hashes import hashes_file
+        from marginserve.release.trained import train
+
+        name, live = recipe.name, None if self.fresh else self._live(recipe.name)
+        trained = train(recipe, live.model if live else None, progress, self.scheduler)
+        files = {MODEL_FILE: pack(trained.model, trained.profile()), **hashes_file(trained.train_hashes)}
+        with self.store.next_version(name) as version:
+            live = None if self.force else self._live(name, live)
+            held_back = objections(trained, live, self.store) if live else []
+            manifest = _manifest(trained, version, checksum(files[MODEL_FILE]), held_back)
+            self.store.save(manifest, files | {REPORT_FILE: render_page(trained, manifest).encode()}, not held_back)
+        return Published(trained.model, manifest, self.store.path(name, version) / REPORT_FILE)
+
+    def _live(self, name: str, known: Stored | None = None) -> Stored | None:
+        try:
+            return known if known and known.version == self.store.state(name).live else self.store.load(name)
+        except StoreError:  # Anything is better than nothing, or than a version that cannot be loaded.
+            return None
+
+
+def _manifest(trained: "Trained", version: int, model_sha256: str, held_back: list[str]) -> Manifest:
+    recipe, fitted = trained.recipe, asdict(trained.options)
+    test_file = None if recipe.test is None else data_name(recipe.test)
+    chosen = {
+        name: value for name, value in fitted.items() if DECLARED[name].searched and DECLARED[name].applies(fitted)
+    }
+    return Manifest(
+        name=recipe.name,
+        version=version,
+        created=datetime.now(UTC).isoformat(timespec="seconds"),
+        format=FORMAT,
+        model_sha256=model_sha256,
+        test_accuracy=trained.evaluation.accuracy if trained.evaluation else None,
+        options=recipe.settings,
+        held_back=held_back,
+        data=DataRecord(data_name(recipe.data), test_file, *recipe.hashes, len(trained.train), len(trained.test)),
+        source=trained.source,
+        chosen=as_json_data(chosen),
+        fit=FitRecord(**asdict(trained.model.evidence), seconds=round(trained.seconds, 3)),
+        search=trained.search and msgspec.convert(as_json_data(asdict(trained.search)), Search),
+        epochs=trained.epochs,
+        test=trained.evaluation,
+        model=describe_model(trained.model),
+    )

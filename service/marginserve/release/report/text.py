@@ -1,0 +1,112 @@
+"""A version's manifest, or an evaluation, as a few lines for the terminal."""
+
+import textwrap
+from collections.abc import Sequence
+
+from marginserve.release.manifest import Manifest
+from marginserve.training.evaluation import Evaluation
+
+MAX_LISTED = 12
+MAX_MATRIX_CLASSES = 30
+
+
+def version_report(manifest: Manifest) -> str:
+    lines = [f"{manifest.name} version {manifest.version}: {model_title(manifest)}", ""]
+    for heading, text in facts(manifest):
+        lines += textwrap.wrap(text, 110, initial_indent=f"{heading:<10}", subsequent_indent=" " * 10)
+    if epochs := manifest.epochs:
+        shown = epochs if len(epochs) <= 10 else [*epochs[:5], *epochs[-5:]]
+        rows = [[each.epoch, percent(each.train_accuracy), percent(each.test_accuracy)] for each in shown]
+        lines += ["", *_table(["epoch", "train accuracy", "test accuracy"], rows)]
+    test = evaluation_report(manifest.test, "Test accuracy") if manifest.test else "No rows were held out to test."
+    return "\n".join([*lines, "", test])
+
+
+def model_title(manifest: Manifest) -> str:
+    model, chosen = manifest.model, manifest.chosen
+    if model.algorithm == "perceptron":
+        averaged = "averaged " if manifest.options["averaged"] else ""
+        return f"{averaged}perceptron, learning rate {chosen['learning_rate']:g}"
+    cost = "hard margin" if chosen["C"] == "inf" else f"C = {chosen['C']:g}"
+    return f"{model.kernel} SVM, {cost}" + (f", gamma = {model.gamma:.3g}" if model.gamma else "")
+
+
+def facts(manifest: Manifest) -> list[tuple[str, str]]:
+    """Headings and sentences, for both the terminal and the page."""
+    data, source, model, fit = manifest.data, manifest.source, manifest.model, manifest.fit
+    tested = f"{data.test_rows:,} to test" + (f" from {data.test_file}" if data.test_file else "")
+    found = [("Data", f"{data.file}: {data.train_rows:,} rows to train, {tested}")]
+    positive = f" (positive: {model.positive_class})" if model.positive_class is not None else ""
+    found.append(("Label", f"{source.label or 'first on each line'}: {_some(model.classes)}{positive}"))
+    if model.sparse:
+        found.append(("Features", "sparse, numbered {first_index} to {last_index}".format(**model.sparse)))
+    features = model.features or []
+    for heading, names in (
+        ("Numbers", [each["name"] for each in features if each["type"] == "number"]),
+        ("Category", [each["name"] for each in features if each["type"] != "number"]),
+        ("Gaps in", [each["name"] for each in features if each["nullable"]]),
+    ):
+        found += [(heading, _some(names))] if names else []
+    if source.left_out:
+        left_out = _some([f"{name} ({reason})" for name, reason in source.left_out.items()])
+        remedy = f" --features can take {_some(source.usable)} all the same." if source.usable else ""
+        found.append(("Left out", f"{left_out}.{remedy}"))
+    found += [("Note", note) for note in source.notes]
+    if search := manifest.search:
+        best = next(trial for trial in search.trials if trial.values == search.best)
+        values = ", ".join(f"{name.replace('_', ' ')} {value}" for name, value in search.best.items())
+        found.append(
+            (
+                "Search",
+                f"{values} was the best of {len(search.trials)}, with {search.metric} "
+                f"{best.score:.1%} in cross-validation on the training rows",
+            )
+        )
+    outcome = f"{'Converged' if fit.converged else 'Did not converge'}: {fit.reason}."
+    if fit.kkt_violation is not None:
+        outcome += (
+            f" {fit.iterations:,} iterations of {fit.solver}, KKT violation {fit.kkt_violation:.1e}, "
+            f"duality gap {fit.duality_gap:.1e}."
+        )
+    found.append(("Fit", outcome))
+    shape = [f"{model.support_vectors:,} support vectors"] if model.support_vectors is not None else []
+    if model.margin is not None:
+        shape += [f"margin {model.margin:.4g}", f"norm of w {model.weight_norm:.4g}", f"b {model.bias:.4g}"]
+    return found + ([("Model", ", ".join(shape))] if shape else [])
+
+
+def accuracy_sentence(result: Evaluation) -> str:
+    low, high = result.interval
+    return (
+        f"{result.accuracy:.1%} on {result.rows:,} rows (95% interval {low:.1%} to {high:.1%}). "
+        f"Always answering {result.baseline_class} gets {result.baseline:.1%}."
+    )
+
+
+def evaluation_report(result: Evaluation, heading: str) -> str:
+    labels = [str(each.label) for each in result.classes]
+    header = ["class", "rows", "precision", "recall"]
+    rows = [
+        [label, each.rows, percent(each.precision), percent(each.recall)]
+        for label, each in zip(labels, result.classes, strict=True)
+    ]
+    if len(labels) <= MAX_MATRIX_CLASSES:
+        header += ["predicted as:", *labels]
+        rows = [[*row, "", *counts] for row, counts in zip(rows, result.confusion, strict=True)]
+    warnings = [f"\nWarning: {warning}" for warning in result.warnings]
+    return "\n".join([f"{heading} {accuracy_sentence(result)}", "", *_table(header, rows), *warnings])
+
+
+def percent(share: float | None) -> str:
+    return "-" if share is None else f"{share:.1%}"
+
+
+def _table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> list[str]:
+    cells = [[str(cell) for cell in row] for row in [header, *rows]]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in cells]
+
+
+def _some(values: Sequence[object]) -> str:
+    more = f" and {len(values) - MAX_LISTED:,} more" if len(values) > MAX_LISTED else ""
+    return ", ".join(map(str, values[:MAX_LISTED])) + more

@@ -1,0 +1,54 @@
+"""Health, metrics and the list of models."""
+
+from flask import Flask
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
+
+from marginserve.serving.http import catalogue
+from marginserve.serving.http.replies import Reply, json_reply
+from marginserve.serving.http.routes.contract import VERSION, contract
+from marginserve.serving.http.scoring import find_model
+from marginserve.serving.service import Service
+
+
+def add_routes(app: Flask, service: Service) -> None:
+    registry = service.registry
+
+    @app.get("/healthz")
+    @contract("Health", is_open=True)
+    def healthz() -> Reply:
+        """The process answers."""
+        return json_reply({"status": "alive"})
+
+    @app.get("/readyz")
+    @contract("Health", is_open=True)
+    def readyz() -> Reply:
+        """There is a model to serve."""
+        registry.require_ready()
+        return json_reply({"status": "ready"})
+
+    @app.get("/metrics")
+    @contract("text/plain")
+    def metrics() -> Reply:
+        """Prometheus metrics, added up over all workers."""
+        return Reply(service.metrics.exposition(registry, service.drift), CONTENT_TYPE_PLAIN_0_0_4)
+
+    @app.get("/models")
+    @contract("ModelList")
+    def models() -> Reply:
+        """The models, with their live versions."""
+        return json_reply(
+            {"models": [catalogue.summary(service, name, slot.live) for name, slot in registry.slots.items()]}
+        )
+
+    @app.get("/models/<name>")
+    @app.get(f"/models/<name>/versions/{VERSION}")
+    @contract("ModelDetails")
+    def model(name: str, version: int | None = None) -> Reply:
+        """A model's features, their types, its classes and an example request."""
+        return json_reply(catalogue.details(service, find_model(service, name, version)))
+
+    @app.get("/models/<name>/map")
+    @contract("ModelMap")
+    def model_map(name: str) -> Reply:
+        """For a model of two numbers, its predictions over a grid."""
+        return json_reply(catalogue.decision_map(registry.find(name)))

@@ -1,0 +1,35 @@
+"""What every route that names a model or scores rows does first: keep to the limits, and off the event loop."""
+
+from typing import Any
+
+from marginserve.core.prediction import Prediction
+from marginserve.errors import RowError
+from marginserve.serving.http.body import check_row_count
+from marginserve.serving.http.offloading import leave_event_loop
+from marginserve.serving.http.refusals import invalid
+from marginserve.serving.http.row_fields import RequestRows
+from marginserve.serving.models.served import Served
+from marginserve.serving.service import Service
+
+# In multiplications, a few milliseconds. Reading and writing a row counts as 10,000.
+MAX_INLINE_COST = 5e7
+
+
+def find_model(service: Service, name: str | None, version: int | None) -> Served:
+    if version is not None and not service.registry.has_loaded(name, version):
+        leave_event_loop()
+    return service.registry.find(name, version)
+
+
+def score(
+    service: Service, served: Served, rows: RequestRows, explained: bool = False
+) -> tuple[Prediction, list[dict[str, Any]]]:
+    count = len(rows.rows)
+    check_row_count(count, service.settings)
+    if explained or count * (served.model.row_cost + 10_000) > MAX_INLINE_COST:
+        leave_event_loop()
+    try:
+        return service.infer(served, rows, explained)
+    except RowError as error:
+        fault = error.faults[0]
+        raise invalid((rows.locate(int(fault.rows[0])), fault.problem)) from None

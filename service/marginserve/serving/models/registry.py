@@ -1,0 +1,137 @@
+"""The models that one worker has loaded, kept in step with the store."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from marginserve.errors import MarginserveError, ModelNotFoundError, StoreError, listing, shorten
+from marginserve.serving.models.served import Served
+from marginserve.store.state import NO_VERSIONS
+from marginserve.store.versions import MANIFEST_FILE, Store
+
+MAX_PINNED = 4  # Versions held besides the live and shadow ones. The least recently used goes first.
+RETRY_SECONDS = 1.0
+
+log = logging.getLogger("marginserve")
+
+
+class ModelNotNamedError(MarginserveError):
+    def __init__(self, names: list[str]) -> None:
+        self.choices = listing(names)
+        super().__init__(f"Name a model: {self.choices}.")
+
+
+@dataclass(frozen=True)
+class Slot:
+    live: Served | None = None
+    shadow: Served | None = None
+    shadow_share: float = 0.0
+    error: str | None = None  # Why the store's live or shadow version is not the one here.
+
+
+class Registry:
+    def __init__(self, store: Store, default: str | None, on_failure: Callable[[str], None]) -> None:
+        self.store, self._default, self._on_failure = store, default, on_failure
+        self.slots: dict[str, Slot] = {}  # Replaced whole, never changed, so readers need no lock.
+        self._pinned: dict[tuple[str, int], Served] = {}
+        self._failures: dict[tuple[str, int], tuple[float, StoreError]] = {}
+        self._lock = threading.Lock()
+
+    def refresh(self) -> None:
+        self.slots = {name: self._refreshed(name, self.slots.get(name, Slot())) for name in self.store.names()}
+        with self._lock:
+            self._pinned = {key: served for key, served in self._pinned.items() if self._stamp(*key) == served.stamp}
+
+    def require_ready(self) -> None:
+        if not any(slot.live for slot in self.slots.values()):
+            # This reaches callers without a key, so it names no model.
+            reason = "none can be loaded, and /models says why" if self.slots else "the store is empty"
+            raise StoreError(f"There is no model to serve ({reason}): run `marginserve train` or `make train`.")
+
+    def find(self, name: str | None, version: int | None = None) -> Served:
+        slots = self.slots
+        if name is None:
+            name = self._default_name()
+        slot = slots.get(name or "")
+        if slot is None or name is None:
+            self.require_ready()
+            if name is None:
+                raise ModelNotNamedError(list(slots))
+            raise ModelNotFoundError(f"There is no model {shorten(name)}: the models are {listing(list(slots))}.")
+        if slot.live and version in (None, slot.live.version):
+            return slot.live
+        if version is None:
+            raise StoreError(slot.error or f"{name} has no live version: run `marginserve models activate`.")
+        return slot.shadow if slot.shadow and slot.shadow.version == version else self._find_pinned(name, version)
+
+    def has_loaded(self, name: str | None, version: int) -> bool:
+        """If not, finding it takes a read from the store."""
+        name = name or self._default_name() or ""
+        slot = self.slots.get(name, Slot())
+        return (name, version) in self._pinned or any(
+            each and each.version == version for each in (slot.live, slot.shadow)
+        )
+
+    def _default_name(self) -> str | None:
+        slots = self.slots
+        return self._default or (next(iter(slots)) if len(slots) == 1 else None)
+
+    def _find_pinned(self, name: str, version: int) -> Served:
+        served = self._pinned.get((name, version)) or self._load(name, version)
+        with self._lock:
+            others = [item for item in self._pinned.items() if item[0] != (name, version)]
+            self._pinned = dict([*others, ((name, version), served)][-MAX_PINNED:])
+        return served
+
+    def _refreshed(self, name: str, old: Slot) -> Slot:
+        errors: list[str] = []
+
+        def version(number: int | None) -> Served | None:
+            if number is None:
+                return None
+            for served in (old.live, old.shadow):
+                if served and served.version == number and self._stamp(name, number) in (served.stamp, None):
+                    return served
+            try:
+                return self._load(name, number)
+            except StoreError as error:
+                errors.append(str(error))
+                return None
+
+        try:
+            state = self.store.state(name)
+        except StoreError as error:
+            errors.append(str(error))
+            state = NO_VERSIONS
+        # A worker that starts while the live version is broken serves what the others still do.
+        live = version(state.live) or old.live or next(filter(None, map(version, state.history[:-4:-1])), None)
+        slot = Slot(live, version(state.shadow), state.shadow_share, errors[0] if errors else None)
+        if slot.error and slot.error != old.error:
+            log.error(slot.error, extra={"fields": {"event": "load_failed", "model": name}})
+        if live and live is not old.live:
+            log.info("Serving %s version %d", name, live.version, extra={"fields": {"event": "model_loaded"}})
+        return slot
+
+    def _load(self, name: str, version: int) -> Served:
+        """A version that failed is tried again, but not on every request."""
+        when, error = self._failures.get((name, version), (0.0, None))
+        if error and time.monotonic() < when + RETRY_SECONDS:
+            raise StoreError(str(error))
+        stamp = self._stamp(name, version)
+        try:
+            stored = self.store.load(name, version)
+        except ModelNotFoundError:
+            raise
+        except StoreError as failure:
+            self._failures[name, version] = time.monotonic(), StoreError(str(failure))
+            self._on_failure(name)
+            raise
+        return Served(**vars(stored), stamp=stamp or 0)
+
+    def _stamp(self, name: str, version: int) -> int | None:
+        try:
+            return (self.store.root / name / str(version) / MANIFEST_FILE).stat().st_mtime_ns
+        except OSError:
+            return None

@@ -1,0 +1,36 @@
+"""A loaded version, and the rows that it is asked about."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Protocol, TypeVar
+
+from marginserve.core.features.features import Encoded
+from marginserve.core.model import Model
+from marginserve.store.versions import Stored
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, eq=False)
+class Served(Stored):
+    stamp: int  # Tells a version from one that took its number after the store was emptied.
+    _derived: dict[Callable[[Model], Any], Any] = field(default_factory=dict)
+
+    def derived(self, make: Callable[[Model], T]) -> T:
+        """`make(model)`, worked out once and kept for as long as this version is."""
+        if make not in self._derived:
+            self._derived[make] = make(self.model)
+        found: T = self._derived[make]
+        return found
+
+
+class RawRows(Protocol):
+    """As the caller sent them. Two versions may read them differently."""
+
+    def __len__(self) -> int: ...
+
+    def first(self, count: int) -> "RawRows":
+        """A copy that keeps none of the other rows in memory."""
+
+    def read(self, served: Served) -> Encoded:
+        """Raises a DataError."""

@@ -1,0 +1,24 @@
+"""Which of a model's versions are in use: its `state.json`."""
+
+from typing import Annotated, Self
+
+from msgspec import Meta, Struct, structs
+
+
+class State(Struct, frozen=True):
+    """Keys that this release does not know are ignored."""
+
+    history: tuple[int, ...]  # The versions that were live before, oldest first.
+    live: int | None = None
+    shadow: int | None = None
+    shadow_share: Annotated[float, Meta(ge=0, le=1)] = 0.0
+    highest: int = 0  # So that a pruned version's number is never given to another model.
+
+    def activated(self, version: int) -> Self:
+        history = self.history if self.live is None or self.live == version else (*self.history, self.live)
+        return structs.replace(
+            self, live=version, history=history, shadow=None if self.shadow == version else self.shadow
+        )
+
+
+NO_VERSIONS = State(history=())

@@ -1,0 +1,1 @@
+"""Choosing between options, on the training rows alone."""

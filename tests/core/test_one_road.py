@@ -1,0 +1,189 @@
+"""The same raw rows get the same answers, whichever way they come."""
+
+import csv
+import io
+import json
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+import marginserve
+from marginserve.cli.output import as_dict
+from marginserve.errors import DataError, OptionError
+from tests.support import customers, predict, serving, train, write
+
+GAPS = [None, "", " ", "NA", "?", "null", "#DIV/0!", "unknown", -999]
+FIELDS = ("score", "distance_to_boundary", "distance_to_margin")
+
+
+def raw_rows(count, seed, oddness):
+    """Python values, as a caller might hold them. `oddness` is the share that are gaps or odd spellings."""
+    random = np.random.default_rng(seed)
+
+    def cell(usual, odd=()):
+        pool = [*odd, *GAPS] if random.random() < oddness else usual
+        return pool[random.integers(len(pool))]
+
+    rows = []
+    for _ in range(count):
+        amount = round(float(random.normal(100, 30)), 2)
+        row = {
+            "amount": cell([amount], [-999.0]),
+            "visits": cell(range(12)),
+            "plan": cell(["Pro", "Basic", "Café"], ["pro", " PRO. ", "Cafe\u0301", f"gold {seed}"]),
+            "genotype": cell(["AA", "Aa", "aa"], ["aA"] * bool(seed)),
+            "zip": cell(["00501", "02134", "94105"], [501, 2134.0, "501.0", 94105]),
+            "member": cell([True, False], ["TRUE", "false"]),
+            "shop": cell([f"shop {at}" for at in range(count // 4)]),
+        }
+        leaning = (amount - 100) / 30 + (row["genotype"] == "aa") + (row["zip"] == "00501") + random.normal(0, 0.3)
+        rows.append(row | {"y": ["low", "mid", "high"][int(np.digitize(leaning, [0, 1]))]})
+    return rows
+
+
+def as_csv(rows):
+    text = io.StringIO()
+    writer = csv.DictWriter(text, list(rows[0]))
+    writer.writeheader()
+    writer.writerows(rows)
+    return text.getvalue()
+
+
+def as_polars(rows):
+    """A Polars column has one type, so a mixed one is text."""
+    return pl.read_csv(as_csv(rows).encode(), infer_schema=False)
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    store = tmp_path_factory.mktemp("road") / "store"
+    options = {"missing": ["-999", "unknown"], "nullable": "all", "store": store, "label": "y"}
+    frame = pd.DataFrame(raw_rows(1600, 0, 0.02))
+    marginserve.train(frame, name="linear", classes=["low", "high"], kernel="linear", **options)
+    marginserve.train(frame, name="kernel", kernel="rbf", **options)
+    with serving(store) as server:
+        yield store, server
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("name", ["linear", "kernel"])
+def test_every_way_in_gives_the_same_predictions(trained, tmp_path, name, seed):
+    store, server = trained
+    model, rows = marginserve.load(name, store=store), raw_rows(150, seed + 1, 0.1 * (seed + 1))
+    rows = [{key: row[key] for key in model.features.names} for row in rows] + [dict.fromkeys(model.features.names)]
+    assert len(model.features.names) == 7
+    lists = [list(row.values()) for row in rows]
+    tensors = [
+        {"name": key, "shape": [len(rows)], "datatype": "BYTES", "data": [row[key] for row in rows]} for key in rows[0]
+    ]
+    outputs = server.post(f"/v2/models/{name}/infer", json={"inputs": tensors}).json()["outputs"]
+    json_lines = "".join(json.dumps(row) + "\n" for row in as_polars(rows).to_dicts())
+    tables = {
+        "Polars": model.predict(as_polars(rows)).table(),
+        "lists": model.predict(lists).table(),
+        "V2": {each["name"]: each["data"] for each in outputs},
+        "V1": server.post(f"/v1/models/{name}:predict", json={"inputs": lists}).json()["outputs"],
+        "/predict": pd.DataFrame(server.predict(model=name, instances=rows).json()["predictions"]),
+        "one at a time": pd.DataFrame(server.predict(model=name, features=row).json() for row in rows[:25]),
+        "CSV": pd.DataFrame(predict(write(tmp_path / "a.csv", as_csv(rows)), store, name=name)),
+        "JSON Lines": pd.DataFrame(predict(write(tmp_path / "a.jsonl", json_lines), store, name=name)),
+    }
+    expected = model.predict(pd.DataFrame(rows))
+    assert 0 < len(expected.warnings) < len(rows)
+    for way, table in tables.items():
+        count = 25 if way == "one at a time" else len(rows)
+        assert list(table["label"]) == expected.label[:count].tolist(), way
+        for field in FIELDS:
+            assert list(map(float, table[field])) == pytest.approx(getattr(expected, field)[:count], abs=1e-9), way
+        warned = [at for at, text in enumerate(table.get("warnings", ())) if text and text == text]
+        assert warned == sorted(at for at in expected.warnings if at < count), way
+
+
+def test_what_the_odd_spellings_mean(trained):
+    model = marginserve.load("linear", store=trained[0])
+    usual = {
+        "amount": 90.0,
+        "visits": 2,
+        "plan": "Pro",
+        "genotype": "aa",
+        "zip": "00501",
+        "member": True,
+        "shop": "shop 1",
+    }
+
+    def answers(name, *values):
+        prediction = model.predict(pd.DataFrame([usual | {name: value} for value in values], dtype=object))
+        return len(set(prediction.score.round(9))), sorted(prediction.warnings)
+
+    assert answers("amount", *GAPS, -999.0, "-999.00", np.nan) == answers("plan", *GAPS, "-999.0") == (1, [])
+    assert answers("amount", -1234.5, "-1,234.50", "(1,234.50)", "$-1234.5", "1234.50-") == (1, [])
+    assert answers("zip", "00501", 501, 501.0, "501.0") == answers("plan", "Pro", " pro. ") == (1, [])
+    assert answers("genotype", "AA", "Aa", "aa", "aA") == (4, [3])
+    assert answers("zip", "00501", "0501") == (2, [1])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_file_and_its_dataframes_train_the_same_model(store, tmp_path, seed):
+    rows = [{"id": f"c{at}"} | row for at, row in enumerate(raw_rows(300, seed, 0.04))]
+    file, flags = write(tmp_path / "a.csv", as_csv(rows)), {"missing": "-999,unknown", "kernel": "linear"}
+    expected = train(file, store, *(f"--{name}={value}" for name, value in flags.items()))
+    assert list(expected["source"]["left_out"]) == ["id"]
+    scores = marginserve.load("m", store=store).predict(pd.DataFrame(rows)).score.tolist()
+    frames = [pd.DataFrame(rows), as_polars(rows), pd.read_csv(file, dtype={"zip": str}, keep_default_na=False), file]
+    for at, frame in enumerate(frames):
+        done = marginserve.train(frame, name=f"frame{at}", store=store, **flags)
+        assert (done.version, done.is_live, as_dict(done.manifest.model)) == (1, True, expected["model"])
+        assert done.model.predict(frames[0]).score.tolist() == scores
+
+
+def test_numbers_that_pandas_left_as_text(store):
+    frame = customers().assign(id=[f"c-{at}" for at in range(300)])
+    texts = frame.assign(income=frame["income"].map(str, na_action="ignore").fillna(" "))
+    with pytest.raises(DataError, match=r"'id' of X looks like an id or free text"):
+        marginserve.fit(texts.drop(columns="churn"), texts["churn"])
+    by_text, by_number = (
+        marginserve.fit(each.drop(columns=["id", "churn"]), frame["churn"]) for each in (texts, frame)
+    )
+    assert by_text.predict(frame).score == pytest.approx(by_number.predict(texts).score)
+
+
+def test_a_declared_category_stays_one():
+    y = [0, 1, 0] * 4
+    for column in (pd.Categorical([10, 20, 30] * 4), pl.Series(["10", "20", "30"] * 4, dtype=pl.Categorical)):
+        frame = (pl.DataFrame if isinstance(column, pl.Series) else pd.DataFrame)({"a": column})
+        assert marginserve.fit(frame, y).predict([[10], ["20"], [30.0]]).label.tolist() == [0, 1, 0]
+
+
+def test_long_codes_beside_gaps_are_not_rounded_together():
+    codes = [2**60 + 1, 2**60 + 2, None] * 4
+    model = marginserve.fit(pd.DataFrame({"a": pd.Categorical(map(str, codes))}), [0, 1, 0] * 4, nullable="all")
+    for frame in (pl.DataFrame({"a": codes}), pd.DataFrame({"a": pd.array(codes, "Int64")})):
+        assert model.predict(frame).label.tolist() == [0, 1, 0] * 4
+
+
+def test_python_takes_the_command_s_options_gate_and_store(store):
+    frame = customers()
+    first = marginserve.train(frame, name="m", store=store, kernel="RBF", C=[1, 10], test=customers(80, seed=1))
+    assert (first.manifest.data.test_rows, len(first.manifest.search.trials)) == (80, 2)
+    assert "m version 1 is live" in repr(first) and first.report_path.exists()
+    worse = marginserve.train(frame, name="m", store=store, C=1e-6)
+    assert (worse.version, worse.is_live) == (2, False) and "clearly worse" in worse.held_back[0]
+    assert marginserve.load("m", store=store).predict(frame).score == pytest.approx(first.model.predict(frame).score)
+    assert marginserve.train(frame, name="m", store=store, C=1e-6, force=True).is_live
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda frame: marginserve.fit(frame[["age"]], frame["churn"], kernal="rbf"), "Did you mean kernel"),
+        (lambda frame: marginserve.train(frame, name="m", lable="churn"), "Did you mean label"),
+        (lambda frame: marginserve.train(frame), 'name="churn"'),
+        (lambda frame: marginserve.train(frame.to_numpy(), name="m"), "takes arrays"),
+        (lambda frame: marginserve.train(frame, name="m", epochs=2.5), "whole number"),
+    ],
+)
+def test_a_wrong_call_says_what_was_meant(call, message):
+    with pytest.raises(OptionError, match=message):
+        call(customers())
