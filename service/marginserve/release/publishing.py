@@ -118,9 +118,11 @@ class Publisher:
         from marginserve.release.report.page import render_page
         from marginserve.release.row_hashes import hashes_file
         from marginserve.release.trained import train
+        from marginserve.training.solvers.code_cache import announce_compiling
 
         name, live = recipe.name, None if self.fresh else self._live(recipe.name)
-        trained = train(recipe, live.model if live else None, progress, self.scheduler)
+        with announce_compiling(progress):
+            trained = train(recipe, live.model if live else None, progress, self.scheduler)
         files = {MODEL_FILE: pack(trained.model, trained.profile()), **hashes_file(trained.train_hashes)}
         with self.store.next_version(name) as version:
             live = None if self.force else self._live(name, live)

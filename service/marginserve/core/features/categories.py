@@ -125,7 +125,7 @@ class Categories(Kind):
         return {"typical": text == "true" if self._is_boolean(at) else text}
 
     def drift_bins(self, summary: Summary, part: Ints, watched: Ints) -> Ints:
-        return np.asarray(summary["bins"][part[:, watched]], np.int64)
+        return np.asarray(summary["bins"][part[:, watched]])
 
     def _is_boolean(self, at: int) -> bool:
         return self.categories[at] in (("false", "true"), ("false",), ("true",))
@@ -133,7 +133,7 @@ class Categories(Kind):
     @cached_property
     def _firsts(self) -> Ints:
         """The code of each feature's first category."""
-        return np.cumsum([-UNSEEN, *(len(texts) - UNSEEN for texts in self.categories[:-1])])
+        return np.array([-UNSEEN, *(len(texts) - UNSEEN for texts in self.categories[:-1])]).cumsum()
 
     @cached_property
     def _code_owners(self) -> Ints:
@@ -143,7 +143,7 @@ class Categories(Kind):
     def _column_codes(self) -> Ints:
         """The last code for each column, since a gap may share a category's."""
         columns, from_the_end = np.unique(self.columns[::-1], return_index=True)
-        return (len(self.columns) - 1 - from_the_end)[columns != NO_COLUMN]
+        return np.asarray((len(self.columns) - 1 - from_the_end)[columns != NO_COLUMN])
 
     @cached_property
     def _is_unseen(self) -> Mask:
