@@ -2,13 +2,14 @@ import argparse
 import json
 from pathlib import Path
 
-from benchmarks import accuracy, chart, commands, endurance, fitting, predicting, serving, tuning
+from benchmarks import accuracy, chart, commands, endurance, fitting, predicting, serving, sweep, tuning
 from benchmarks.datasets import Data
 from benchmarks.measuring import RESULTS
 
 PARTS = {
     "rbf": fitting.rbf,
     "linear": fitting.linear,
+    "sweep": sweep.sweep,
     "perceptron": fitting.perceptron,
     "memory": commands.memory,
     "predict": predicting.kernel_prediction,

@@ -35,6 +35,13 @@ PUBLIC = {
     "mushrooms": lambda folder: read_libsvm(folder / "mushrooms"),
     "reuters": lambda folder: read_libsvm(folder / "reuters_train.dat"),
 }
+# As their files have them. Only the sweep uses these.
+UNSCALED = {
+    "spambase": lambda folder: _table(folder / "spambase_bom_semicolon.csv", "spam_class", sep=";"),
+    "red wine": lambda folder: _table(folder / "winequality-red.csv", "quality", sep=";"),
+    "mammography": lambda folder: _table(folder / "mammography.csv", 6, header=None),
+    "wdbc": lambda folder: _table(folder / "wdbc.data", 1, header=None, usecols=range(1, 32)),
+}
 
 
 def curved(rows, columns, classes=2):

@@ -1,23 +1,27 @@
 """`marginserve.fit` against the peers' `fit`, with C = 1 on the same arrays."""
 
-import warnings
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import product
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import Perceptron
-from sklearn.svm import LinearSVC
 
 import marginserve
 from benchmarks.datasets import PUBLIC, forms
 from benchmarks.measuring import duration, geometric_mean, race, ratio
-from benchmarks.peers import KERNEL_PEERS, dense, linear_primal, pairs, rbf_dual, svc_supports, unchecked
+from benchmarks.peers import (
+    KERNEL_PEERS,
+    OPTIMAL,
+    dense,
+    liblinear,
+    linear_primal,
+    pair_problems,
+    rbf_dual,
+    svc_supports,
+    unchecked,
+)
 from marginserve.training.fitting.svm import default_gamma
 
-warnings.simplefilter("ignore", ConvergenceWarning)
-OPTIMAL = 1e-4
 TOLERANCES = (1e-1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6)
 
 
@@ -78,18 +82,8 @@ def linear(data):
 
 def _linear_peers(X, y):
     """For each peer, its settings from the loosest to the tightest. Each gives a (w, b) for every pair."""
-    problems = [(X[rows], signs) for rows, signs in pairs(y)] if len(np.unique(y)) > 2 else [(X, next(pairs(y))[1])]
-
+    problems = pair_problems(X, y)
     passes = min(100_000, int(5e9 / X.size))  # Some settings would otherwise run for many minutes.
-
-    def liblinear(tolerance, scaling):
-        def fit(problem):
-            model = LinearSVC(loss="hinge", tol=tolerance, intercept_scaling=scaling, max_iter=passes, random_state=0)
-            unchecked(model.fit, *problem)
-            return model.coef_[0], model.intercept_[0]
-
-        with ThreadPoolExecutor(2) as pool:
-            return list((pool.map if len(problems) > 1 else map)(fit, problems))
 
     def by_smo(make, form):
         model = unchecked(make().fit, form, y)
@@ -98,8 +92,8 @@ def _linear_peers(X, y):
         weights = np.pad(weights, [(0, 0), (0, X.shape[1] - weights.shape[1])])  # intelex drops empty last columns.
         return list(zip(sign * weights, sign * model.intercept_, strict=True))
 
-    # A larger intercept_scaling weakens LIBLINEAR's penalty on the bias, and slows it down.
-    peers = {"LIBLINEAR": [partial(liblinear, *each[::-1]) for each in product((1, 4, 16), TOLERANCES)]}
+    settings = product((1, 4, 16), TOLERANCES)
+    peers = {"LIBLINEAR": [partial(liblinear, problems, 1.0, tol, scaling, passes) for scaling, tol in settings]}
     if len(y) <= 10_000 or len(problems) > 1:  # On more rows they take minutes, and LIBLINEAR under a second.
         for peer, kind in KERNEL_PEERS.items():
             makes = [partial(kind, kernel="linear", cache_size=1024, tol=tolerance) for tolerance in TOLERANCES[1:]]

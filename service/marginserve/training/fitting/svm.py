@@ -1,21 +1,35 @@
-"""Fit an SVM for each pair of classes."""
+"""Fit an SVM for each pair of classes, or for each class against the rest."""
 
 import math
+from collections.abc import Sequence
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from marginserve.core.kernels import Kernel
-from marginserve.core.matrix import Floats, Matrix, sparse, stack_rows, stored_values
-from marginserve.core.scorers import KernelScorer, LinearScorer, Scorer
+from marginserve.core.matrix import Matrix, stored_values
+from marginserve.core.scorers import Scorer
 from marginserve.core.support import Evidence, Support, Supports
+from marginserve.core.voting import rest_pair_norms
 from marginserve.errors import FitError, shorten
 from marginserve.options import Options
+from marginserve.training.fitting.svm_scorers import kernel_scorer, linear_scorer
 from marginserve.training.fitting.task import Fit, Task
 from marginserve.training.fitting.threads import Threads
-from marginserve.training.solvers.linear import LinearSolver
-from marginserve.training.solvers.problem import KKT_TOLERANCE, Problem, Solution
-from marginserve.training.solvers.smo import KernelSolver
+from marginserve.training.solvers.kernel.smo import KernelSolver
+from marginserve.training.solvers.linear.solver import LinearSolver, Weights
+from marginserve.training.solvers.problem import KKT_TOLERANCE, Certificate, Problem, Solution
+
+
+class _Boundary(NamedTuple):
+    """What is kept of a solution. Over many pairs its full arrays would outgrow the data."""
+
+    support: Support
+    weights: Weights | None
+    solver: str
+    iterations: int
+    certificate: Certificate
 
 
 class SvmFitter:
@@ -23,59 +37,83 @@ class SvmFitter:
 
     def __init__(self, task: Task, options: Options, threads: Threads, warm_starts: bool = False) -> None:
         """With `warm_starts`, C must grow from one fit to the next."""
+        task, self._given_rows = task.without_weightless_rows()
         self._task, self._threads = task, threads
-        self._solver = _make_solver(task, options, threads)
+        self._is_squared = options.loss == "squared"
+        self._is_rest = options.multiclass == "rest" and options.kernel == "linear" and len(task.classes) > 2
+        self._count = len(task.classes) if self._is_rest else len(task.pairs)
+        self._row_costs = task.class_weights[task.labels] * (1.0 if task.row_weights is None else task.row_weights)
+        self._solver = _make_solver(task, options, threads, self._count)
         # One linear problem gains nothing from a thread, and needs one only if it could outlast a Ctrl-C.
-        is_lone = len(task.pairs) == 1 and isinstance(self._solver, LinearSolver)
-        self._run = threads.runner(task.size // 20 if is_lone else task.size)
-        self._previous: dict[int, Solution] | None = {} if warm_starts else None
+        is_lone = self._count == 1 and isinstance(self._solver, LinearSolver)
+        self._run = threads.runner(task.size // 100 if is_lone else task.size)
+        self._warm_starts = warm_starts
+        self._previous: dict[int, Solution] = {}
 
     def fit(self, C: float) -> Fit:
         task, solver = self._task, self._solver
-        jobs = [partial(self._solve_pair, C, number) for number in range(len(task.pairs))]
-        supports, weights, solutions = zip(*self._run(jobs), strict=True)
+        boundaries = self._run([partial(self._solve, C, number) for number in range(self._count)])
+        supports = [each.support for each in boundaries]
+        norms = np.sqrt([each.certificate.norm_squared for each in boundaries])
         scorer: Scorer
         if isinstance(solver, KernelSolver):
-            scorer = _share_support_vectors(task, solver.kernel, supports)
+            scorer = kernel_scorer(task, solver.kernel, supports)
         else:
-            planes = stack_rows(weights).T
-            scorer = LinearScorer(planes.copy() if isinstance(planes, np.ndarray) else sparse(planes))
-        norms = np.sqrt([solution.certificate.norm_squared for solution in solutions])
+            scorer = linear_scorer(task, [each.weights for each in boundaries if each.weights])
+            norms = rest_pair_norms(scorer.weights) if self._is_rest else norms
+        if self._given_rows is not None:
+            supports = [Support(self._given_rows[rows], multipliers) for rows, multipliers in supports]
         return Fit(
             scorer=scorer,
-            bias=np.array([solution.certificate.bias for solution in solutions]),
+            bias=np.array([each.certificate.bias for each in boundaries]),
             weight_norm=norms,
             margin=np.divide(1.0, norms, out=np.zeros(len(norms)), where=norms > 0),
             support=Supports.of(supports),
-            evidence=_evidence(solutions),
+            evidence=_evidence(boundaries),
+            multiclass="rest" if self._is_rest else "pairs",
         )
 
-    def _solve_pair(self, C: float, number: int) -> tuple[Support, "Matrix | None", Solution]:
+    def _solve(self, C: float, number: int) -> _Boundary:
         task = self._task
-        positive, negative = task.pairs[number]
-        ids, signs = task.pair_rows(positive, negative)
-        is_positive = signs > 0
-        lower = np.where(is_positive, 0.0, -C * task.class_weights[negative])
-        upper = np.where(is_positive, C * task.class_weights[positive], 0.0)
-        problem, watch = Problem(ids, signs, lower, upper), partial(self._watch, number)
-        if isinstance(self._solver, KernelSolver) and self._previous is not None:
-            solution = self._previous[number] = self._solver.solve(problem, watch, self._previous.get(number))
+        ids, signs = task.rest_rows(number) if self._is_rest else task.pair_rows(*task.pairs[number])
+        problem = Problem.of(ids, signs, C * self._row_costs[ids], self._is_squared)
+        watch, start, weights = partial(self._watch, number), self._previous.get(number), None
+        if isinstance(self._solver, KernelSolver):
+            solution = self._solver.solve(problem, watch, start)
         else:
-            solution = self._solver.solve(problem, watch)
+            solution, weights = self._solver.solve(problem, watch, start)
         if not solution.converged:
-            raise FitError(_refusal(task, C, isinstance(self._solver, LinearSolver), number, solution))
+            raise FitError(self._refusal(C, number, solution))
+        if self._warm_starts:
+            self._previous[number] = solution
         used = np.flatnonzero(solution.multipliers)
         support = Support(ids[used], solution.multipliers[used])
-        # Only the evidence is kept: over many pairs the full arrays would outgrow the data.
-        evidence = Solution(solution.solver, True, solution.iterations, support.multipliers, solution.certificate)
-        return support, _compact(task, solution.weights), evidence
+        return _Boundary(support, weights, solution.solver, solution.iterations, solution.certificate)
 
     def _watch(self, number: int, iterations: int, violation: float) -> None:
         def describe() -> str:
-            pair = f"pair {number + 1} of {len(self._task.pairs)}, " if len(self._task.pairs) > 1 else ""
-            return f"{pair}{iterations:,} iterations, KKT violation {violation:.2g}"
+            place = f"{'class' if self._is_rest else 'pair'} {number + 1} of {self._count}, " * (self._count > 1)
+            return f"{place}{iterations:,} iterations, KKT violation {violation:.2g}"
 
         self._threads.report(describe)
+
+    def _refusal(self, C: float, number: int, solution: Solution) -> str:
+        classes = self._task.classes
+        if self._is_rest:
+            first, second = shorten(classes[number]), "the rest"
+        else:
+            first, second = (shorten(classes[label]) for label in self._task.pairs[number])
+        if math.isinf(C):
+            boundary = "line" if isinstance(self._solver, LinearSolver) else "boundary"
+            return (
+                f"A hard margin needs separable rows, but no {boundary} was found that separates {first} from "
+                f"{second}. Use a soft margin, such as --C 1."
+            )
+        return (
+            f"The SVM for {first} against {second} did not converge: after {solution.iterations:,} iterations "
+            f"the KKT violation is {solution.certificate.violation:.2g} and the duality gap "
+            f"{solution.certificate.gap:.2g}. Use --scale standard or a smaller --C."
+        )
 
 
 def default_gamma(vectors: Matrix) -> float:
@@ -88,66 +126,34 @@ def default_gamma(vectors: Matrix) -> float:
     return float(1 / (vectors.shape[1] * variance)) if variance > 1e-100 else 1.0
 
 
-def _make_solver(task: Task, options: Options, threads: Threads) -> LinearSolver | KernelSolver:
+def _make_solver(task: Task, options: Options, threads: Threads, boundaries: int) -> LinearSolver | KernelSolver:
+    memory = options.memory_mb * 2**20 // min(boundaries, threads.count)
     if options.kernel == "linear":
-        return LinearSolver(task.vectors)
+        return LinearSolver(task.vectors, memory, task.links)
+    assert task.links is None
     gamma = options.gamma or default_gamma(task.vectors)
     kernel = Kernel(options.kernel, float(gamma), int(options.degree), float(options.coef0))
-    side_by_side = min(len(task.pairs), threads.count)
     # A few pairs cannot keep every core busy to the end, so each also spreads its own work.
-    each = threads.count if len(task.pairs) < 4 * threads.count else 1
-    memory = options.memory_mb * 2**20 // side_by_side
+    each = threads.count if boundaries < 4 * threads.count else 1
     return KernelSolver(task.vectors, kernel, memory, each, threads.runner(task.size))
 
 
-def _compact(task: Task, weights: Floats | None) -> "Matrix | None":
-    if weights is None:
-        return None
-    if len(task.pairs) == 1 or len(weights) < 10_000 or isinstance(task.vectors, np.ndarray):
-        return weights[None, :]
-    return sparse(weights[None, :])
-
-
-def _share_support_vectors(task: Task, kernel: Kernel, supports: tuple[Support, ...]) -> KernelScorer:
-    rows = np.concatenate([support.rows for support in supports])
-    is_used = np.zeros(len(task.labels), dtype=bool)
-    is_used[rows] = True
-    used = np.flatnonzero(is_used)
-    used = used[np.argsort(task.labels[used], kind="stable")]
-    place = np.empty(len(task.labels), dtype=np.int64)
-    place[used] = np.arange(len(used))
-    own = task.labels[rows]
-    rival = np.repeat([sum(pair) for pair in task.pairs], [len(support.rows) for support in supports]) - own
-    coefficients = np.zeros((len(used), len(task.classes) - 1))
-    coefficients[place[rows], rival - (rival > own)] = np.concatenate([each.multipliers for each in supports])
-    class_starts = np.searchsorted(task.labels[used], np.arange(len(task.classes) + 1))
-    return KernelScorer(kernel, task.vectors[used], class_starts, coefficients)
-
-
-def _evidence(solutions: tuple[Solution, ...]) -> Evidence:
-    certificates = [solution.certificate for solution in solutions]
+def _evidence(boundaries: Sequence[_Boundary]) -> Evidence:
+    certificates = [each.certificate for each in boundaries]
+    violation = max(certificate.violation for certificate in certificates)
+    reason = f"the optimality (KKT) conditions hold to within {KKT_TOLERANCE:g}"
+    if violation > KKT_TOLERANCE:
+        reason += (
+            f" for w, but only to within {violation:.2g} for a w summed from the support vectors, "
+            "whose values are so large that the sum loses digits"
+        )
     return Evidence(
-        solver="; ".join(sorted({solution.solver for solution in solutions})),
+        solver="; ".join(sorted({each.solver for each in boundaries})),
         converged=True,
-        iterations=sum(solution.iterations for solution in solutions),
-        reason=f"the optimality (KKT) conditions hold to within {KKT_TOLERANCE:g}",
-        kkt_violation=max(certificate.violation for certificate in certificates),
+        iterations=sum(each.iterations for each in boundaries),
+        reason=reason,
+        kkt_violation=violation,
         duality_gap=max(certificate.gap for certificate in certificates),
         primal_objective=sum(certificate.primal for certificate in certificates),
         dual_objective=sum(certificate.dual for certificate in certificates),
-    )
-
-
-def _refusal(task: Task, C: float, is_linear: bool, number: int, solution: Solution) -> str:
-    first, second = (shorten(task.classes[label]) for label in task.pairs[number])
-    if math.isinf(C):
-        boundary = "line" if is_linear else "boundary"
-        return (
-            f"A hard margin needs separable rows, but no {boundary} was found that separates {first} from "
-            f"{second}. Use a soft margin, such as --C 1."
-        )
-    return (
-        f"The SVM for {first} against {second} did not converge: after {solution.iterations:,} iterations "
-        f"the KKT violation is {solution.certificate.violation:.2g} and the duality gap "
-        f"{solution.certificate.gap:.2g}. Use --scale standard or a smaller --C."
     )

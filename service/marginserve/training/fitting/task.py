@@ -1,6 +1,6 @@
 """What both algorithms start from, and what they give back."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
 from typing import NamedTuple
@@ -31,6 +31,15 @@ class Task:
     classes: tuple[object, ...]
     class_weights: Floats
     row_weights: Floats | None = None  # Finite, and 0 or more. They multiply the class weights.
+    links: Floats | None = None  # Only for a linear SVM, if `vectors` holds differences: see solvers/linear/links.py.
+
+    def without_weightless_rows(self) -> tuple["Task", Ints | None]:
+        """Also the positions here of the rows that are left, unless that is all of them."""
+        if self.row_weights is None or self.row_weights.all():
+            return self, None
+        kept = np.flatnonzero(self.row_weights)
+        vectors, labels, row_weights = self.vectors[kept], self.labels[kept], self.row_weights[kept]
+        return replace(self, vectors=vectors, labels=labels, row_weights=row_weights), kept
 
     @property
     def size(self) -> int:
@@ -51,3 +60,7 @@ class Task:
         ids = np.concatenate([self._members[positive], self._members[negative]])
         ids.sort(kind="stable")  # Merges the two sorted runs.
         return ids, np.where(self.labels[ids] == positive, 1.0, -1.0)
+
+    def rest_rows(self, positive: int) -> tuple[Ints, Floats]:
+        """All the rows, and +1 for those of one class or else -1."""
+        return np.arange(len(self.labels)), np.where(self.labels == positive, 1.0, -1.0)

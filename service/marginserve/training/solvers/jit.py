@@ -1,6 +1,7 @@
 """How the solvers are compiled, and the few machine operations that numba does not offer."""
 
 from collections.abc import Callable
+from functools import wraps
 from typing import Any, TypeVar, cast
 
 import numba
@@ -38,6 +39,11 @@ def inlined(function: F) -> F:
     return cast(F, numba.njit(function, forceinline=True, **_INNER))
 
 
+def viewing(function: F) -> F:
+    """An `inlined` function that may return views of its arguments."""
+    return cast(F, by_type(wraps(function)(lambda *_: function)))
+
+
 def by_type(choose: Callable[..., Callable[..., Any]]) -> Callable[..., Any]:
     """A small function whose body `choose` picks from the numba types of the arguments.
 
@@ -65,7 +71,18 @@ def _prefetch(_context: Any, array: Any, _index: Any) -> Any:
 
 
 # prefetch(array, index) starts to load an element that will be needed soon.
-prefetch: Callable[[Any, int], None] = intrinsic(_prefetch)
+prefetch: Callable[[Any, Any], None] = intrinsic(_prefetch)
+
+
+def _count_bits(_context: Any, word: Any) -> Any:
+    return word(word), lambda _context, builder, _signature, arguments: builder.ctpop(arguments[0])
+
+
+count_bits: Callable[[Any], Any] = intrinsic(_count_bits)
+
+
+# An unsigned index spares numba its check for a negative one. Sums that mix it with a signed number are floats.
+unsigned: Callable[[Any], Any] = np.uint64
 
 
 @inlined

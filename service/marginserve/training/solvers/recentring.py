@@ -4,11 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from marginserve.core.matrix import Floats, Ints, Matrix, Sparse, sparse
-from marginserve.training.solvers.jit import compiled
-from marginserve.training.solvers.rows import Rows, as_rows, column_at, entries
+from marginserve.core.matrix import Floats, Ints, Matrix, Sparse, dense, sparse
+from marginserve.training.solvers.jit import compiled, unsigned
+from marginserve.training.solvers.rows import Rows, as_rows, entries
 
 SAMPLE_ROWS = 63
+
+
+def sample_rows(vectors: Any) -> Any:
+    return vectors[:: vectors.shape[0] // SAMPLE_ROWS + 1]
 
 
 def typical_row(vectors: Matrix) -> tuple[Floats, float]:
@@ -18,56 +22,56 @@ def typical_row(vectors: Matrix) -> tuple[Floats, float]:
     """
     count, width = vectors.shape
     if isinstance(vectors, np.ndarray):
-        sample = np.sort(vectors[:: count // SAMPLE_ROWS + 1], axis=0)
+        sample = np.sort(sample_rows(vectors), axis=0)
         middle = sample[len(sample) // 2]
         return middle, np.count_nonzero(sample != middle) / sample.size
     # Only a column with a value in every row can move without filling zeros in.
-    origin = np.zeros(width)
-    shortest = int(np.diff(vectors.indptr).argmin())
-    candidates = vectors.indices[vectors.indptr[shortest] : vectors.indptr[shortest + 1]]
-    full = _full_columns(as_rows(vectors), count, candidates.astype(np.int64))
+    origin, full = np.zeros(width), _full_columns(vectors)
     if full.size:
-        origin[full] = typical_row(vectors[:: count // SAMPLE_ROWS + 1][:, full].toarray())[0]
+        origin[full] = typical_row(dense(sample_rows(vectors)[:, full]))[0]
     return origin, vectors.nnz / (count * width)
 
 
-def recentred_sparse(vectors: Matrix, origin: Floats) -> Sparse:
+def _full_columns(vectors: Sparse) -> Ints:
+    count, starts = vectors.shape[0], vectors.indptr
+    first = vectors.indices[: starts[min(count, SAMPLE_ROWS)]]
+    if np.bincount(first).max(initial=0) < min(count, SAMPLE_ROWS):  # The usual case, without a pass over all rows.
+        return np.empty(0, np.int64)
+    return np.flatnonzero(np.bincount(vectors.indices) == count)
+
+
+def recentred_sparse(vectors: Matrix, origin: Floats, links: Floats | None = None) -> Sparse:
+    """Each value less its column's origin or, in dense rows where `links` is 1, less the next value."""
     if not isinstance(vectors, np.ndarray) and not origin.any():
         return vectors
-    return sparse(_differences(as_rows(vectors), vectors.shape[0], origin), vectors.shape)
+    rows, links = as_rows(vectors), np.zeros(len(origin)) if links is None else links
+    starts, line = np.zeros(vectors.shape[0] + 1, np.int64), np.empty(len(origin))
+    # The first pass only counts, so that no more memory is taken than the result needs.
+    _differences(rows, origin, links, line, starts, np.empty(0), np.empty(0, np.int32))
+    data, indices = np.empty(starts[-1] + 1), np.empty(starts[-1] + 1, np.int32)
+    _differences(rows, origin, links, line, starts, data, indices)
+    return sparse((data[:-1], indices[:-1], starts.astype(np.int32) if starts[-1] < 2**31 else starts), vectors.shape)
 
 
 @compiled
-def _full_columns(rows: Rows, count: int, candidates: Ints) -> Ints:
-    left = len(candidates)
-    for row in range(count):
-        columns, at, kept = entries(rows, row)[0], 0, 0
-        for place in range(left):
-            while at < len(columns) and columns[at] < candidates[place]:
-                at += 1
-            if at < len(columns) and columns[at] == candidates[place]:
-                candidates[kept] = candidates[place]
-                kept += 1
-        left = kept
-        if not left:
-            break
-    return candidates[:left]
-
-
-@compiled
-def _differences(rows: Rows, count: int, origin: Floats) -> tuple[Floats, Any, Any]:
-    total = 0
-    for row in range(count):
+def _differences(
+    rows: Rows, origin: Floats, links: Floats, line: Floats, starts: Ints, data: Floats, indices: Any
+) -> None:
+    for row in range(len(starts) - 1):
         columns, values = entries(rows, row)
-        for at in range(len(values)):
-            total += values[at] != origin[column_at(columns, at)]
-    data, indices, starts = np.empty(total + 1), np.empty(total + 1, np.int32), np.empty(count + 1, np.int32)
-    starts[0] = end = 0
-    for row in range(count):
-        columns, values = entries(rows, row)
-        for at in range(len(values)):
-            column = column_at(columns, at)
-            data[end], indices[end] = values[at] - origin[column], column
-            end += values[at] != origin[column]
+        if rows.dense_width:
+            for at in range(len(values) - 1):
+                line[at] = values[at] - origin[at] - links[at] * values[at + 1]
+            line[len(values) - 1] = values[-1] - origin[-1]
+        else:
+            for at in range(len(values)):
+                line[at] = values[at] - origin[columns[at]]
+        end = unsigned(starts[row])
+        if len(data):
+            for at in range(len(values)):
+                data[end], indices[end] = line[at], columns[at]
+                end += unsigned(line[at] != 0)
+        else:
+            for at in range(len(values)):
+                end += unsigned(line[at] != 0)
         starts[row + 1] = end
-    return data[:total], indices[:total], starts

@@ -1,22 +1,36 @@
-"""Row operations for compiled code, written once for dense and sparse rows."""
+"""Row operations for compiled code. Dense and sparse rows are one type, so each solver compiles once."""
 
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 
-from marginserve.core.matrix import Floats, Matrix
-from marginserve.training.solvers.jit import by_type, inlined, prefetch
+from marginserve.core.matrix import Floats, Ints, Matrix, sparse
+from marginserve.training.solvers.jit import compiled, inlined, prefetch, unsigned, viewing
 
-# A C-ordered array, or (starts, columns, values). Unsigned indices spare numba its check for negative ones.
-Rows: TypeAlias = Any
+
+class Rows(NamedTuple):
+    starts: Ints  # Of sparse rows, in the next two arrays.
+    columns: Any  # uint32, which spares numba its check for negative indices. Dense rows share one 0, 1, 2, ...
+    values: Floats
+    dense_width: int  # 0 for sparse rows.
 
 
 def as_rows(matrix: Matrix) -> Rows:
     if isinstance(matrix, np.ndarray):
-        return _uniform(matrix)
-    columns = matrix.indices.astype(np.int32, copy=False).view(np.uint32)
-    return matrix.indptr.astype(np.int64), _uniform(columns), _uniform(matrix.data)
+        width = matrix.shape[1]
+        starts = np.zeros(1 if width else len(matrix) + 1, np.int64)
+        return Rows(starts, _uniform(np.arange(width, dtype=np.uint32)), _uniform(matrix).ravel(), width)
+    return sparse_rows(matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32, copy=False), matrix.data)
+
+
+def sparse_rows(starts: Ints, columns: Any, values: Floats) -> Rows:
+    return Rows(starts, _uniform(columns).view(np.uint32), _uniform(values), 0)
+
+
+def as_matrix(rows: Rows, width: int) -> Matrix:
+    if rows.dense_width:
+        return rows.values.reshape(-1, width)
+    return sparse((rows.values, rows.columns.view(np.int32), rows.starts), (len(rows.starts) - 1, width))
 
 
 def _uniform(array: Any) -> Any:
@@ -26,48 +40,53 @@ def _uniform(array: Any) -> Any:
     return view
 
 
-@by_type
-def entries(rows: Any, row: Any) -> Any:
-    """A row's (columns, values). Dense rows need no columns."""
-    if isinstance(rows, numba.types.Array):
-        return lambda rows, row: (None, rows[row])
-    return lambda rows, row: (
-        rows[1][rows[0][row] : rows[0][row + 1]],
-        rows[2][rows[0][row] : rows[0][row + 1]],
-    )
+@inlined
+def span(rows: Rows, row: int) -> tuple[Any, Any]:
+    """Where a row starts and stops in `values`."""
+    if rows.dense_width:
+        return unsigned(row * rows.dense_width), unsigned((row + 1) * rows.dense_width)
+    return unsigned(rows.starts[row]), unsigned(rows.starts[row + 1])
 
 
-@by_type
-def column_at(columns: Any, position: Any) -> Any:
-    if isinstance(columns, numba.types.Array):
-        return lambda columns, position: columns[position]
-    return lambda columns, position: position
+@viewing
+def entries(rows: Rows, row: int) -> tuple[Any, Floats]:
+    """A row's (columns, values)."""
+    start, stop = span(rows, row)
+    return rows.columns if rows.dense_width else rows.columns[start:stop], rows.values[start:stop]
 
 
-@by_type
-def dot(rows: Any, row: Any, weights: Any) -> Any:
-    if isinstance(rows, numba.types.Array):
-        return lambda rows, row, weights: inner_product(rows[row], weights)
+@inlined
+def column_at(columns: Any, position: int) -> Any:
+    return columns[position]
 
-    def sparse_dot(rows: Rows, row: Any, weights: Any) -> Any:
-        # Two at a time by hand. Left to itself the compiler gathers, which is slower on short rows.
-        starts, columns, values = rows
-        at, last, one = np.uint64(starts[row]), np.uint64(starts[row + 1]), np.uint64(1)
-        even = odd = 0.0
-        while at + one < last:
-            even += values[at] * weights[columns[at]]
-            odd += values[at + one] * weights[columns[at + one]]
-            at += one + one
-        return even + odd + (values[at] * weights[columns[at]] if at < last else 0.0)
 
-    return sparse_dot
+@inlined
+def dot(rows: Rows, row: int, weights: Floats) -> float:
+    columns, values = rows.columns, rows.values
+    at, stop = span(rows, row)
+    even = odd = 0.0
+    if rows.dense_width:
+        for column in range(unsigned(rows.dense_width)):
+            even += values[at + column] * weights[column]
+        return even
+    # Two at a time by hand. Left to itself the compiler gathers, which is slower on short rows.
+    one = unsigned(1)
+    while at + one < stop:
+        even += values[at] * weights[columns[at]]
+        odd += values[at + one] * weights[columns[at + one]]
+        at += one + one
+    return even + odd + (values[at] * weights[columns[at]] if at < stop else 0.0)
 
 
 @inlined
 def add_row(rows: Rows, row: int, factor: float, target: Floats) -> None:
-    columns, values = entries(rows, row)
-    for at in range(len(values)):
-        target[column_at(columns, at)] += factor * values[at]
+    start, stop = span(rows, row)
+    if rows.dense_width:
+        for column in range(unsigned(rows.dense_width)):
+            target[column] += factor * rows.values[start + column]
+    else:
+        for at in range(start, stop):
+            target[rows.columns[at]] += factor * rows.values[at]
 
 
 @inlined
@@ -81,6 +100,22 @@ def inner_product(first: Floats, second: Floats) -> float:
 @inlined
 def prefetch_row(rows: Rows, row: int) -> None:
     """Rows visited in random order would otherwise wait for memory, one after another."""
-    values = entries(rows, row)[1]
-    for at in range(0, min(len(values), 64), 8):
-        prefetch(values, at)
+    start = np.int64(span(rows, row)[0])
+    if rows.dense_width:
+        for at in range(0, min(rows.dense_width, 64), 8):
+            prefetch(rows.values, start + at)
+    else:  # Past the end of a short row too: that does no harm, and a branch on its length would be mispredicted.
+        for at in range(0, 64, 16):
+            prefetch(rows.values, start + at)
+            prefetch(rows.values, start + at + 8)
+            prefetch(rows.columns, start + at)
+
+
+@compiled
+def squared_norms(rows: Rows, norms: Floats) -> None:
+    for row in range(len(norms)):
+        start, stop = span(rows, row)
+        total = 0.0
+        for at in range(start, stop):
+            total += rows.values[at] * rows.values[at]
+        norms[row] = total

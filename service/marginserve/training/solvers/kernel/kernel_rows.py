@@ -14,7 +14,7 @@ from scipy.sparse import csr_array
 
 from marginserve.core.kernels import DENSE_SHARE, Kernel
 from marginserve.core.matrix import Floats, Ints, Sparse
-from marginserve.training.solvers.jit import by_type, compiled, inlined, inner, larger
+from marginserve.training.solvers.jit import by_type, compiled, inlined, inner, larger, viewing
 from marginserve.training.solvers.rows import Rows, as_rows, entries
 
 LANES = 64  # Panels are padded to a multiple of this, which spares every loop a slow remainder.
@@ -102,6 +102,12 @@ def _fill_points(rows: Rows, lines: Ints, scale: float, points: Points) -> None:
             points.bases[row] = -norm / 2
 
 
+@viewing
+def _part(points: Points, number: int) -> tuple[Any, Any]:
+    start, stop = points.bounds[number], points.bounds[number + 1]
+    return points.columns[start:stop], points.values[start:stop]
+
+
 @inlined
 def padded(count: int) -> int:
     return -(-count // LANES) * LANES
@@ -134,7 +140,6 @@ def new_panel(points: Points, ids: Ints, size: int) -> Any:
 def load_panel(points: Points, ids: Ints, panel: Any) -> int:
     """Returns the links in use, for `clear_panel`."""
     lines, heads, links, link_values = panel
-    parts = (points.bounds, points.columns, points.values)
     for line in range(len(lines)):
         for place in range(lines.shape[1]):
             lines[line, place] = 0
@@ -142,10 +147,10 @@ def load_panel(points: Points, ids: Ints, panel: Any) -> int:
     for place in range(len(ids)):
         row = ids[place]
         lines[-1, place] = points.bases[row]
-        columns, values = entries(parts, 2 * row)
+        columns, values = _part(points, 2 * row)
         for at in range(len(values)):
             lines[columns[at], place] = values[at]
-        columns, values = entries(parts, 2 * row + 1)
+        columns, values = _part(points, 2 * row + 1)
         for at in range(len(values)):
             used += 1
             links[used, 0], links[used, 1], links[used, 2] = heads[columns[at]], place, columns[at]
@@ -163,11 +168,10 @@ def clear_panel(panel: Any, used: int) -> None:
 def kernel_row(points: Points, row: int, ids: Ints, panel: Any, out: Any) -> None:
     """out[j] = K(row, ids[j]), where the panel holds `ids`."""
     lines, heads, links, link_values = panel
-    parts = (points.bounds, points.columns, points.values)
     size, base, bases = padded(len(ids)), points.bases[row], lines[-1]
     for j in range(size):
         out[j] = base + bases[j]
-    columns, values = entries(parts, 2 * row)
+    columns, values = _part(points, 2 * row)
     whole = len(values) - len(values) % 4
     for at in range(0, whole, 4):  # Four lines at a time, to load and store `out` less often.
         a, b, c, d = lines[columns[at]], lines[columns[at + 1]], lines[columns[at + 2]], lines[columns[at + 3]]
@@ -178,7 +182,7 @@ def kernel_row(points: Points, row: int, ids: Ints, panel: Any, out: Any) -> Non
         a, xa = lines[columns[at]], values[at]
         for j in range(size):
             out[j] += xa * a[j]
-    columns, values = entries(parts, 2 * row + 1)
+    columns, values = _part(points, 2 * row + 1)
     for at in range(len(values)):
         link = heads[columns[at]]
         while link:

@@ -11,7 +11,7 @@ import numpy as np
 
 from marginserve.core.matrix import Floats, Ints
 from marginserve.training.solvers.jit import compiled, inlined, inner, larger
-from marginserve.training.solvers.kernel_rows import (
+from marginserve.training.solvers.kernel.kernel_rows import (
     Points,
     aligned_lines,
     dot_products,
@@ -34,14 +34,16 @@ def optimise(
     points: Points, problem: Problem, multipliers: Floats, residuals: Floats, goal: float, max_steps: int
 ) -> int:
     """Update both arrays in place until the KKT violation is at most `goal`. Returns the steps taken."""
-    return _optimise(points, dot_products(points, problem.ids), problem, multipliers, residuals, goal, max_steps)
+    products, rounding = dot_products(points, problem.ids), 8 * float(np.finfo(points.values.dtype).eps)
+    return _optimise(points, products, rounding, problem, multipliers, residuals, goal, max_steps)
 
 
 @compiled
 def _optimise(
-    points: Points, products: Any, problem: Problem, multipliers: Floats, residuals: Floats, goal: float, max_steps: int
-) -> int:
-    ids, _, lower, upper = problem
+    points: Points, products: Any, rounding: float, problem: Problem, multipliers: Floats, residuals: Floats,
+    goal: float, max_steps: int,
+) -> int:  # fmt: skip
+    ids, _, lower, upper, softness = problem
     count, size = len(ids), padded(len(ids))
     panel = new_panel(points, ids, count)
     if len(products):
@@ -52,19 +54,23 @@ def _optimise(
     gram = aligned_lines(count, size, points.values)  # Only the lines in use ever take up memory.
     slots, used = np.zeros(count, np.int64), 0
     state = aligned_lines(4, size, residuals)
-    work, diagonal, no_rise, no_fall = state[0], state[1], state[2], state[3]
+    pulls, diagonal, no_rise, no_fall = state[0], state[1], state[2], state[3]
     for at in range(size):
-        work[at], diagonal[at], no_rise[at], no_fall[at] = 0.0, 1.0, np.inf, np.inf
+        pulls[at], diagonal[at], no_rise[at], no_fall[at] = 0.0, 1.0, np.inf, np.inf
     for at in range(count):
-        work[at], diagonal[at] = residuals[at], self_kernel(points, ids[at])
+        pulls[at] = residuals[at] - softness[at] * multipliers[at]
+        # Rounding can leave two rows that are nearly the same with no curvature between them. Swapping their
+        # multipliers would then look like the best step for ever, so each curvature is raised by that rounding.
+        looseness = points.degree if points.degree else 1 - points.bases[ids[at]]
+        diagonal[at] = self_kernel(points, ids[at]) * (1 + rounding * looseness) + softness[at]
         _mark(at, multipliers, lower, upper, no_rise, no_fall)
-    steps, first = 0, _shift_and_pick(work, diagonal, diagonal, 0.0, no_rise, size)
+    steps, first = 0, _shift_and_pick(pulls, diagonal, diagonal, 0.0, no_rise, size)
     while steps < max_steps and first < count and not no_rise[first]:
         if not slots[first]:
             _fill_line(points, products, first, ids, panel, gram[used])
             slots[first] = used = used + 1
         first_line = gram[slots[first] - 1]
-        second, violation = _pick_partner(work, first_line, diagonal, no_fall, first, size)
+        second, violation = _pick_partner(pulls, first_line, diagonal, no_fall, first, size)
         if not violation > goal:
             break
         if not slots[second]:
@@ -72,15 +78,17 @@ def _optimise(
             slots[second] = used = used + 1
         curvature = _curvature(diagonal[first], diagonal[second], first_line[second])
         rise, fall = upper[first] - multipliers[first], multipliers[second] - lower[second]
-        move = min((work[first] - work[second]) / curvature, rise, fall)
+        move = min((pulls[first] - pulls[second]) / curvature, rise, fall)
         multipliers[first] = upper[first] if move == rise else multipliers[first] + move
         multipliers[second] = lower[second] if move == fall else multipliers[second] - move
         _mark(first, multipliers, lower, upper, no_rise, no_fall)
         _mark(second, multipliers, lower, upper, no_rise, no_fall)
-        first = _shift_and_pick(work, first_line, gram[slots[second] - 1], move, no_rise, size)
+        pulls[first] -= softness[first] * move
+        pulls[second] += softness[second] * move
+        first = _shift_and_pick(pulls, first_line, gram[slots[second] - 1], move, no_rise, size)
         steps += 1
     for at in range(count):
-        residuals[at] = work[at]
+        residuals[at] = pulls[at] + softness[at] * multipliers[at]
     return steps
 
 
@@ -110,12 +118,12 @@ def _bits(value: float) -> Any:
 
 
 @inner
-def _shift_and_pick(work: Floats, rising: Any, falling: Any, move: float, no_rise: Floats, size: int) -> int:
+def _shift_and_pick(pulls: Floats, rising: Any, falling: Any, move: float, no_rise: Floats, size: int) -> int:
     best = NO_KEY
     for at in range(size):
-        residual = work[at] - move * (np.float64(rising[at]) - np.float64(falling[at]))
-        work[at] = residual
-        bits = _bits(residual - no_rise[at])
+        pull = pulls[at] - move * (np.float64(rising[at]) - np.float64(falling[at]))
+        pulls[at] = pull
+        bits = _bits(pull - no_rise[at])
         ordered = bits ^ ((bits >> 63) & ~NO_KEY)  # Negative floats sort backwards as integers.
         best = max(best, (ordered & ~PLACE_BITS) | at)
     return best & PLACE_BITS
@@ -123,12 +131,12 @@ def _shift_and_pick(work: Floats, rising: Any, falling: Any, move: float, no_ris
 
 @inner
 def _pick_partner(
-    work: Floats, line: Any, diagonal: Floats, no_fall: Floats, first: int, size: int
+    pulls: Floats, line: Any, diagonal: Floats, no_fall: Floats, first: int, size: int
 ) -> tuple[int, float]:
-    highest, own = work[first], diagonal[first]
+    highest, own = pulls[first], diagonal[first]
     best = widest = 0
     for at in range(size):
-        difference = larger(highest - work[at] - no_fall[at], 0.0)
+        difference = larger(highest - pulls[at] - no_fall[at], 0.0)
         gain = difference * difference / _curvature(own, diagonal[at], line[at])
         best = max(best, (_bits(gain) & ~PLACE_BITS) | at)
         widest = max(widest, _bits(difference))

@@ -8,7 +8,7 @@ import numpy as np
 
 from marginserve.core.matrix import Floats, Ints
 from marginserve.training.solvers.jit import compiled
-from marginserve.training.solvers.kernel_rows import (
+from marginserve.training.solvers.kernel.kernel_rows import (
     Points,
     aligned_lines,
     kernel_row,

@@ -1,6 +1,7 @@
 """Kernel SVM by SMO on the dual, a working set at a time.
 
-    maximise Σ βᵢ·yᵢ - ½·ΣΣ βᵢ·βⱼ·K(xᵢ, xⱼ)   subject to   Σ βᵢ = 0,  lowerᵢ <= βᵢ <= upperᵢ
+    maximise Σ βᵢ·yᵢ - ½·ΣΣ βᵢ·βⱼ·K(xᵢ, xⱼ) - ½·Σ softnessᵢ·βᵢ²
+    subject to  Σ βᵢ = 0,  lowerᵢ <= βᵢ <= upperᵢ
 
 A phase cuts the KKT violation tenfold. It works on the active rows, those not pressed firmly against a
 bound, and brings the others up to date once at its end. The only kernel values ever kept are those within
@@ -17,13 +18,26 @@ import numpy as np
 from marginserve.core.kernels import Kernel
 from marginserve.core.matrix import Floats, Ints, Matrix
 from marginserve.errors import FitError
-from marginserve.training.solvers.kernel_rows import Points, make_points, subtract_scores, subtract_scores_by_blas
-from marginserve.training.solvers.linear import LinearSolver
-from marginserve.training.solvers.low_rank import factor_kernel
-from marginserve.training.solvers.newton import MAX_CHOLESKY_WIDTH
-from marginserve.training.solvers.problem import KKT_TOLERANCE, Certificate, Problem, Solution, Watcher, measure
+from marginserve.training.solvers.compacting import without_empty_columns
+from marginserve.training.solvers.kernel.kernel_rows import (
+    Points,
+    make_points,
+    subtract_scores,
+    subtract_scores_by_blas,
+)
+from marginserve.training.solvers.kernel.low_rank import factor_kernel
+from marginserve.training.solvers.kernel.smo_steps import optimise
+from marginserve.training.solvers.linear.solver import LinearSolver
+from marginserve.training.solvers.problem import (
+    KKT_TOLERANCE,
+    Certificate,
+    Problem,
+    Solution,
+    Watcher,
+    measure,
+    snap_to_bounds,
+)
 from marginserve.training.solvers.recentring import recentred_sparse, typical_row
-from marginserve.training.solvers.smo_steps import optimise
 
 WORKING_SET = 2048
 WHOLE_SET = 4096  # This many active rows or fewer are one working set.
@@ -39,6 +53,8 @@ class KernelSolver:
     def __init__(self, vectors: Matrix, kernel: Kernel, memory: int, threads: int, run: Runner) -> None:
         """Each problem may use `memory` bytes, and `threads` threads through `run`."""
         self.kernel, self.memory, self.threads, self.run = kernel, memory, threads, run
+        if not isinstance(vectors, np.ndarray):
+            vectors = without_empty_columns(vectors)[0]
         # Only distances are the same from every origin.
         origin = typical_row(vectors)[0] if kernel.name == "rbf" else np.zeros(vectors.shape[1])
         self._vectors = recentred_sparse(vectors, origin)
@@ -85,10 +101,10 @@ class _Fit:
         self._whole_set = min(WHOLE_SET, math.isqrt(solver.memory // 24))
         self._patience = 50_000 + 20 * self._count  # The steps after which to try the low-rank way.
         # A dual objective D proves that the margin is at most 1/√(2D). Past this, rounding hides it.
-        self._max_dual = 1e11 / (solver.diagonal[problem.ids].max() or np.inf) if problem.is_hard else np.inf
+        self._largest_kernel = float(solver.diagonal[problem.ids].max())
+        self._max_dual = 1e11 / (self._largest_kernel or np.inf) if problem.is_hard else np.inf
 
     def start_from(self, start: Solution) -> Certificate:
-        assert start.residuals is not None
         self._multipliers, self._residuals = start.multipliers.copy(), start.residuals.copy()
         if self._is_single and self._is_too_rough():
             self._is_single, self._points = False, self._solver.double
@@ -116,12 +132,13 @@ class _Fit:
             error = self._solver.rounding_error(problem.ids, self._multipliers, False)
             certificate = certificate._replace(violation=max(certificate.violation, error))
         converged = certificate.violation <= KKT_TOLERANCE and certificate.dual <= self._max_dual
-        return Solution(name, converged, self._steps, self._multipliers, certificate, None, self._residuals)
+        return Solution(name, converged, self._steps, self._multipliers, certificate, self._residuals)
 
     def _is_too_rough(self) -> bool:
         return not self._solver.rounding_error(self._problem.ids, self._multipliers, self._is_single) <= MAX_ROUNDING
 
     def _certify(self) -> Certificate:
+        snap_to_bounds(self._problem, self._multipliers, self._largest_kernel)
         norm_squared = max(0.0, float(self._multipliers @ (self._problem.signs - self._residuals)))
         fields = measure(self._problem, self._multipliers, self._residuals, norm_squared, norm_squared)
         return Certificate(*fields)
@@ -151,8 +168,9 @@ class _Fit:
         size = min(WORKING_SET, self._whole_set)
         chosen = np.empty(0, dtype=np.int64)
         while self._steps < self._patience:
-            rising = np.where(multipliers < part.upper, residuals, -np.inf)
-            falling = np.where(multipliers > part.lower, -residuals, -np.inf)
+            pulls = residuals - part.softness * multipliers
+            rising = np.where(multipliers < part.upper, pulls, -np.inf)
+            falling = np.where(multipliers > part.lower, -pulls, -np.inf)
             violation = float(rising.max() + falling.max())
             if not violation > goal:
                 return
@@ -192,11 +210,11 @@ class _Fit:
     def _solve_low_rank(self) -> bool:
         """Tries a rank that costs about what SMO has spent, so a failed try at most doubles the time."""
         affordable = int(3 * math.sqrt(self._steps * min(1, WORKING_SET / self._count)))
-        max_rank = min(self._count, affordable, MAX_CHOLESKY_WIDTH, self._solver.memory // (32 * self._count))
+        max_rank = min(self._count, affordable, self._solver.memory // (32 * self._count))
         factor, is_complete = factor_kernel(self._solver.double, self._problem.ids, max_rank)
         if is_complete:
             problem = self._problem._replace(ids=np.arange(self._count))
-            solution = LinearSolver(factor).solve(problem, self._watch, self._max_dual)
+            solution = LinearSolver(factor, self._solver.memory).solve(problem, self._watch, None, self._max_dual)[0]
             is_complete = solution.converged or problem.is_hard
             if is_complete:
                 self._restart_in_double(solution.multipliers)

@@ -1,0 +1,62 @@
+"""Store a column as its difference from the next one, where that is mostly zero.
+
+The ramps of one number read 1, 1, 1, 0.4, 0, 0, and their differences 0, 0, 0.6, 0.4, 0, 0: two values,
+however many ramps there are. `links[j]` is 1 where column j is stored so, and else 0.
+
+If the stored row is D·x, the solvers work with the v for which w = Dᵀ·v. Scores are then v·(D·x), and
+‖w‖² is v·R·v with the tridiagonal R = D·Dᵀ. With no links, v is w and R is the identity.
+"""
+
+import numpy as np
+
+from marginserve.core.matrix import Floats
+from marginserve.training.solvers.jit import inner
+
+
+def find_links(sample: Floats, origin: Floats) -> Floats:
+    """Links for the rows of `sample`, if they leave clearly fewer values than moving to `origin` would."""
+    links = np.zeros(sample.shape[1])
+    apart, filled = (sample[:, :-1] != sample[:, 1:]).sum(axis=0), (sample != 0).sum(axis=0)
+    links[:-1] = apart < filled[:-1]
+    left = np.minimum(apart, filled[:-1]).sum() + filled[-1]
+    return links if left < min(0.7 * np.count_nonzero(sample != origin), 0.3 * sample.size) else 0 * links
+
+
+def plain_weights(links: Floats, stored: Floats) -> Floats:
+    """w, from v."""
+    weights = stored.copy()
+    weights[1:] -= links[:-1] * stored[:-1]
+    return weights
+
+
+@inner
+def penalise(links: Floats, vector: Floats, out: Floats) -> float:
+    """out = R·vector. Returns vector·R·vector."""
+    width = len(links)
+    out[0] = (1 + links[0]) * vector[0]
+    for at in range(1, width):
+        out[at] = (1 + links[at]) * vector[at] - links[at - 1] * vector[at - 1]
+    for at in range(width - 1):
+        out[at] -= links[at] * vector[at + 1]
+    total = 0.0
+    for at in range(width):
+        total += out[at] * vector[at]
+    return total
+
+
+@inner
+def unpenalise(links: Floats, vector: Floats, out: Floats) -> float:
+    """out = R⁻¹·vector. Returns vector·R⁻¹·vector."""
+    width = len(links)
+    total = linked = running = 0.0
+    for at in range(width):
+        out[at] = vector[at]
+        linked += links[at]
+    if linked:  # These sums run one after another, which is slow on wide rows.
+        for at in range(width - 1, -1, -1):
+            out[at] = running = out[at] + links[at] * running
+        for at in range(1, width):
+            out[at] += links[at - 1] * out[at - 1]
+    for at in range(width):
+        total += out[at] * vector[at]
+    return total
