@@ -9,6 +9,8 @@ from benchmarks.measuring import RESULTS
 PARTS = {
     "rbf": fitting.rbf,
     "linear": fitting.linear,
+    "squared": fitting.squared,
+    "rest": fitting.rest,
     "sweep": sweep.sweep,
     "perceptron": fitting.perceptron,
     "memory": commands.memory,

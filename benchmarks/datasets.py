@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.datasets import load_svmlight_file
+from sklearn.feature_extraction.text import TfidfTransformer, TfidfVectorizer
 from sklearn.preprocessing import normalize, scale
 
 
@@ -63,6 +64,29 @@ def text(rows, columns):
     return X, (signal + 0.2 * random.normal(size=rows) > np.median(signal)).astype(int)
 
 
+def topics(rows, columns, classes):
+    """Short texts: twenty common words a row, and five from its class's own two hundred."""
+    random = np.random.default_rng(0)
+    y, favourites = np.arange(rows) % classes, (columns ** random.uniform(0.4, 1, (classes, 200))).astype(np.int32)
+    common = (columns ** random.random((rows, 20))).astype(np.int32)
+    own = favourites[y[:, None], (200 ** random.random((rows, 5))).astype(np.int32)]
+    where = (np.arange(rows, dtype=np.int32).repeat(25), np.hstack([common, own]).ravel())
+    counts = sparse.csr_matrix((np.ones(25 * rows), where), shape=(rows, columns))
+    return TfidfTransformer(sublinear_tf=True).fit_transform(counts), y
+
+
+def _banking(folder, **options):
+    frame = pd.read_csv(folder / "banking77_train.csv")
+    X = TfidfVectorizer(sublinear_tf=True, **options).fit_transform(frame["text"])
+    return X.sorted_indices(), pd.factorize(frame["category"], sort=True)[0]
+
+
+def ramps(rows, numbers):
+    """Each number spread over sixteen columns that rise from 0 to 1 in turn."""
+    X, y = curved(rows, numbers)
+    return np.clip(4 * X[:, :, None] - np.arange(-8, 8), 0, 1).reshape(rows, -1), y
+
+
 def customers(rows):
     """A table with fifteen categorical columns and four numeric ones."""
     random = np.random.default_rng(0)
@@ -82,6 +106,13 @@ GENERATED = {
 }
 LARGE = {"1,000,000 x 50": lambda: curved(1_000_000, 50), "text, 100,000 x 1,000,000": lambda: text(100_000, 1_000_000)}
 
+RAMPS = {"ramps, 3,000 x 960": lambda: ramps(3000, 60), "ramps, 50,000 x 320": lambda: ramps(50_000, 20)}
+PUBLIC_TEXTS = {
+    "banking77, words": lambda folder: _banking(folder, ngram_range=(1, 2)),
+    "banking77, characters": lambda folder: _banking(folder, analyzer="char_wb", ngram_range=(2, 5)),
+}
+GENERATED_TEXTS = {"topics, 15,000 x 50,000, 150 classes": lambda: topics(15_000, 50_000, 150)}
+
 
 @dataclass
 class Data:
@@ -92,10 +123,13 @@ class Data:
         return not self.only or any(part in name for part in self.only)
 
     def sets(self, large=False):
-        for name, read in PUBLIC.items():
+        return self.chosen(PUBLIC, GENERATED | (LARGE if large else {}))
+
+    def chosen(self, public, generated):
+        for name, read in public.items():
             if self.folder and self.wants(name):
                 yield name, *read(self.folder)
-        for name, make in (GENERATED | (LARGE if large else {})).items():
+        for name, make in generated.items():
             if self.wants(name):
                 yield name, *make()
 

@@ -5,9 +5,10 @@ from itertools import product
 
 import numpy as np
 from sklearn.linear_model import Perceptron
+from sklearn.svm import LinearSVC
 
 import marginserve
-from benchmarks.datasets import PUBLIC, forms
+from benchmarks.datasets import GENERATED, GENERATED_TEXTS, LARGE, PUBLIC, PUBLIC_TEXTS, RAMPS, forms
 from benchmarks.measuring import duration, geometric_mean, race, ratio
 from benchmarks.peers import (
     KERNEL_PEERS,
@@ -17,6 +18,7 @@ from benchmarks.peers import (
     linear_primal,
     pair_problems,
     rbf_dual,
+    rest_primal,
     svc_supports,
     unchecked,
 )
@@ -113,6 +115,34 @@ def _quickest_optimal(settings, excess, patience=12.0):
         if patience < 0:
             break
     return None, closest
+
+
+def squared(data):
+    """One against the rest with the squared loss, which is `LinearSVC`'s default."""
+    for name, X, y in data.chosen(PUBLIC, GENERATED | LARGE | RAMPS):
+        yield {"data": name, **_against_linear_svc(X, y, "squared")}
+
+
+def rest(data):
+    for name, X, y in data.chosen(PUBLIC_TEXTS, GENERATED_TEXTS):
+        for loss in ("squared", "hinge"):
+            yield {"data": f"{name}, {loss}", **_against_linear_svc(X, y, loss)}
+
+
+def _against_linear_svc(X, y, loss):
+    peer = LinearSVC(loss={"squared": "squared_hinge"}.get(loss, loss), random_state=0)
+    times, models = race(
+        {"ours": _ours(X, y, loss=loss, multiclass="rest"), "peer": partial(unchecked, peer.fit, X, y)}
+    )
+    ours, power = models["ours"], 2 if loss == "squared" else 1
+    theirs = rest_primal(X, y, peer.classes_[-len(peer.coef_) :], peer.coef_.T, peer.intercept_, power)
+    own = rest_primal(X, y, ours.classes[: len(ours.bias)], dense(ours.scorer.weights), ours.bias, power)
+    return {
+        "ours": duration(times["ours"]),
+        "LinearSVC": duration(times["peer"]),
+        "lead": ratio(times["peer"] / times["ours"]),
+        "objective against LinearSVC's": f"{own / theirs - 1:+.0e}",
+    }
 
 
 def perceptron(data, epochs=5):

@@ -80,6 +80,11 @@ def linear_primal(X, y, classes, planes, C=1.0):
     return total
 
 
+def rest_primal(X, y, positives, weights, biases, power):
+    signs = np.where(y[:, None] == np.array(positives), 1.0, -1.0)
+    return np.square(weights).sum() / 2 + (np.maximum(0, 1 - signs * (X @ weights + biases)) ** power).sum()
+
+
 def kkt_violation(model, X, y, options, weights=1.0):
     """LIBSVM's measure, at the worst boundary, from nothing but the rows and the model's multipliers."""
     costs, worst = options.get("C", 1.0) * np.broadcast_to(weights, len(y)), 0.0
@@ -87,7 +92,7 @@ def kkt_violation(model, X, y, options, weights=1.0):
         X = sparse.csr_array(X)
         used, columns = np.unique(X.indices, return_inverse=True)
         X = sparse.csr_array((X.data, columns, X.indptr), (len(y), len(used)))
-    if model.multiclass == "rest":
+    if model.decision.multiclass == "rest":
         boundaries = ((np.arange(len(y)), np.where(y == label, 1.0, -1.0)) for label in model.classes)
     else:
         boundaries = pairs(y, model.classes)

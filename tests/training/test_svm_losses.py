@@ -8,6 +8,7 @@ from sklearn.svm import SVC
 
 import marginserve
 from benchmarks.peers import dense, kkt_violation
+from marginserve.errors import FitError
 from marginserve.options import Options
 from marginserve.training.fitting.svm import SvmFitter
 from marginserve.training.fitting.task import Task
@@ -114,7 +115,7 @@ def test_one_against_the_rest(data, loss):
 
 def test_two_classes_against_the_rest_are_one_boundary():
     model = marginserve.fit(*blobs(), multiclass="rest")
-    assert (model.multiclass, len(model.bias)) == ("pairs", 1)
+    assert (model.decision.multiclass, len(model.bias)) == ("pairs", 1)
 
 
 @pytest.mark.parametrize("shape", SHAPES)
@@ -135,3 +136,9 @@ def test_ramps_can_be_given_as_differences():
     given = fitter(Task(differences, y, (0, 1), np.ones(2), links=links), loss="squared").fit(1)
     expected = libsvm_scores(X, y == 0, np.ones(len(y)), "squared")
     assert X @ given.scorer.weights[:, 0] + given.bias == pytest.approx(expected, abs=1e-3)
+
+
+def test_a_fit_is_given_up_past_its_steps():
+    task = Task(*blobs(1000, noise=3), (0, 1), np.ones(2))
+    with pytest.raises(FitError, match="given up"):
+        SvmFitter(task, Options(kernel="rbf"), Threads(inline=True), max_steps=1000).fit(1e4)

@@ -35,8 +35,10 @@ class _Boundary(NamedTuple):
 class SvmFitter:
     """Fits any number of values of C on one task, sharing the preparation."""
 
-    def __init__(self, task: Task, options: Options, threads: Threads, warm_starts: bool = False) -> None:
-        """With `warm_starts`, C must grow from one fit to the next."""
+    def __init__(
+        self, task: Task, options: Options, threads: Threads, warm_starts: bool = False, max_steps: float = math.inf
+    ) -> None:
+        """With `warm_starts`, C must grow from one fit to the next. A boundary may take about `max_steps`."""
         task, self._given_rows = task.without_weightless_rows()
         self._task, self._threads = task, threads
         self._is_squared = options.loss == "squared"
@@ -47,7 +49,7 @@ class SvmFitter:
         # One linear problem gains nothing from a thread, and needs one only if it could outlast a Ctrl-C.
         is_lone = self._count == 1 and isinstance(self._solver, LinearSolver)
         self._run = threads.runner(task.size // 100 if is_lone else task.size)
-        self._warm_starts = warm_starts
+        self._warm_starts, self._max_steps = warm_starts, max_steps
         self._previous: dict[int, Solution] = {}
 
     def fit(self, C: float) -> Fit:
@@ -95,6 +97,8 @@ class SvmFitter:
             place = f"{'class' if self._is_rest else 'pair'} {number + 1} of {self._count}, " * (self._count > 1)
             return f"{place}{iterations:,} iterations, KKT violation {violation:.2g}"
 
+        if iterations > self._max_steps:
+            raise FitError(f"The SVM was given up after {iterations:,} iterations.")
         self._threads.report(describe)
 
     def _refusal(self, C: float, number: int, solution: Solution) -> str:

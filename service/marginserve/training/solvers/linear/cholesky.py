@@ -4,7 +4,6 @@ It is not LAPACK's, because that has threads of its own, which would fight those
 and because it gives up on a matrix that rounding has made singular.
 """
 
-
 import numpy as np
 
 from marginserve.core.matrix import Floats
