@@ -34,6 +34,7 @@ class Selection(OptionGroup):
     ignore: tuple[str, ...] = option((), Names(), "Leave these columns out.")
     categorical: tuple[str, ...] = option((), Names(), "Treat these columns as categories, even if they hold numbers.")
     numeric: tuple[str, ...] = option((), Names(), "Treat these columns as numbers, even if they look like codes.")
+    text: tuple[str, ...] = option((), Names(), "Treat these columns as free text.")
     nullable: tuple[str, ...] = option(
         (), Names(), "Let callers send null for these columns, or for all, though the data has no gaps there."
     )

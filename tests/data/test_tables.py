@@ -218,6 +218,7 @@ def with_cell(row, column, value):
         (FRAME.assign(income=["1,234", "2,500"] * 60).to_csv(index=False, sep=";"), [], "--decimal"),
         ('{"a": true, "y": 0}\n{"a": 1, "y": 1}\n', [], "Line 2 has a number for 'a', where line 1 has a boolean"),
         ('{"a": 1, "y": 0}\n\n{"a": -Infinity, "y": 1}\n', [], "Line 3 has -Infinity"),
+        ('# exported\n{"a": 1, "y": 0}\n{"a": 2, "y": 1}\n', [], "line 1 is not JSON"),
         ('{"a": 1, "y": 0}\n[1]\n', [], "line 2 is a list"),
         ("% Flowers\n\n@RELATION iris\n@attribute a numeric\n@data\n1,2\n", [], "It is ARFF"),
         (pickle.dumps({"w": np.arange(9.0)}), [], "a pickle or joblib file"),

@@ -31,7 +31,7 @@ def predict(ids: tuple[str, ...], **flags: Any) -> None:
     run = _start(flags)
     for lines in run.predictions_csv(ids):
         sys.stdout.buffer.write(lines)
-    _finish(run, "Their lines have no prediction.")
+    _finish(run, "Each has a line with no prediction.")
 
 
 @click.command()

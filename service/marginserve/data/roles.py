@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from marginserve.core.features.features import Encoded, Features
 from marginserve.core.features.kind import Kind
@@ -65,7 +66,7 @@ class Roles:
         self, batch: TableBatch, label: int, spellings: Spellings
     ) -> tuple[Features, Encoded, list[Fault]]:
         candidates, is_chosen = self._candidates(label)
-        columns = dict(zip(candidates, batch.columns(candidates), strict=True))
+        columns = dict(zip(candidates, batch.cells.columns(candidates), strict=True))
         kinds = {}
         for at, column in columns.items():
             given = self._given_kinds.get(at)
@@ -79,7 +80,7 @@ class Roles:
         )
         return self._for_callers(features, rows), rows, faults
 
-    @property
+    @cached_property
     def _given_kinds(self) -> dict[int, type[Kind]]:
         live_kinds = {kind.names[at]: type(kind) for kind, at in self.live or ()}
         return {at: live_kinds[name] for name, at in self._live_places.items()} | self._named_kinds

@@ -108,7 +108,8 @@ def _read_and_split(recipe: Recipe, live: Model | None) -> tuple[Source, Dataset
     if recipe.test is not None:
         return data.source, *_with_test_data(recipe, data)
     train_rows, test_rows = hold_out(data.dataset, recipe.validation.test_fraction, recipe.options.seed)
-    return data.source, data.dataset.take(train_rows), data.dataset.take(test_rows), data.raw.take(test_rows)
+    data = data._replace(raw=data.raw.take(test_rows))  # The other raw rows are freed before anything is copied.
+    return data.source, data.dataset.take(train_rows), data.dataset.take(test_rows), data.raw
 
 
 def _with_test_data(recipe: Recipe, data: TrainingData) -> tuple[Dataset, Dataset, Batch]:

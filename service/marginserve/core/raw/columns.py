@@ -135,6 +135,8 @@ class ArrayColumn(Column):
     def plain_numbers(self) -> Floats:
         if self._values.dtype.kind in "biuf" or self._types <= {int, float, NoneType} or self.declared == "boolean":
             return self._values.astype(np.float64, copy=False)
+        if self._types <= {str, NoneType}:
+            return np.full(len(self), np.nan)
         return np.array([cell if type(cell) in (int, float) else np.nan for cell in self._cells], dtype=np.float64)
 
     @cached_property

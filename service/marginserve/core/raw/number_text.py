@@ -41,6 +41,7 @@ def gap_numbers(gap_words: frozenset[str]) -> list[float]:
     return [number for word in gap_words if not math.isnan(number := parse_number(word))]
 
 
+@lru_cache(maxsize=4096)
 def is_number(text: str) -> bool:
     """By either decimal mark."""
     return not (math.isnan(parse_number(text)) and math.isnan(parse_number(text, ",")))

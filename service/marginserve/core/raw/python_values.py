@@ -23,7 +23,9 @@ def frame_names(frame: Any) -> list[str]:
 
 
 def frame_column(frame: Any, at: int, decimal: str = ".") -> Column:
-    series = frame.iloc[:, at] if hasattr(frame, "iloc") else frame.to_series(at)
+    series = frame[frame.columns[at]] if hasattr(frame, "iloc") else frame.to_series(at)
+    if len(series.shape) > 1:  # pandas lets two columns have one name.
+        series = frame.iloc[:, at]
     is_category = str(series.dtype).lower().startswith(("categor", "enum", "dictionary"))
     return ArrayColumn(column_values(series), decimal, is_category)
 
@@ -38,7 +40,7 @@ def column_values(series: Any) -> NDArray[Any]:
     if values.ndim > 1 or is_rounded:
         values = np.fromiter(series.to_list(), object, len(series))
     if values.dtype == object and hasattr(series, "isna"):
-        values = np.where(series.isna(), None, values)  # type: ignore[call-overload]
+        values = np.where(series.array.isna(), None, values)  # type: ignore[call-overload]
     return values
 
 

@@ -1,9 +1,9 @@
 """Raw rows, with their places in the file."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Protocol, Self
 
 import numpy as np
 
@@ -41,21 +41,27 @@ class Batch(ABC):
             yield f"On {self.unit} {self.lines[row]}, {fault.sentence()}" + f" It is {shorten(text)}." * bool(text)
 
 
+class TableCells(Protocol):
+    def columns(self, positions: Sequence[int]) -> Sequence[Column]:
+        """Several at once are quicker to parse."""
+
+    def take(self, rows: Ints) -> "TableCells":
+        """`rows` ascend."""
+
+
 @dataclass(frozen=True, eq=False)
 class TableBatch(Batch):
     names: Sequence[str]
-    columns: Callable[[Sequence[int]], Sequence[Column]]  # By position. Several at once are quicker to parse.
+    cells: TableCells
 
     def take(self, rows: Ints) -> Self:
-        """The rows are copied, so that the others can be freed."""
-        taken = [column.take(rows) for column in self.columns(range(len(self.names)))]
-        return replace(self, lines=self.lines[rows], columns=lambda positions: [taken[at] for at in positions])
+        return replace(self, lines=self.lines[rows], cells=self.cells.take(rows))
 
     def column(self, position: int) -> Column:
-        return self.columns([position])[0]
+        return self.cells.columns([position])[0]
 
     def read(self, features: Features) -> tuple[Encoded, list[Fault]]:
-        return features.read(features.named_cells(self.names, self.columns))
+        return features.read(features.named_cells(self.names, self.cells.columns))
 
     def spelling(self, feature: str | None, row: int) -> str:
         return self.column(find_columns([feature], self.names)[0]).spelling(row) if feature else ""

@@ -9,7 +9,6 @@ import numpy as np
 import polars as pl
 
 from marginserve.core.matrix import Ints, Mask
-from marginserve.core.raw.columns import Column
 from marginserve.data.readers.batch import TableBatch
 from marginserve.data.readers.series import SeriesColumns
 from marginserve.data.readers.table import Table
@@ -47,10 +46,7 @@ class FileTable(Table):
             return self._batch(Chunk(pl.concat(cells, how="vertical_relaxed", rechunk=False), np.concatenate(lines)))
 
     def _batch(self, chunk: Chunk) -> TableBatch:
-        def columns(positions: Sequence[int]) -> Sequence[Column]:
-            return SeriesColumns(chunk.cells[:, list(positions)], self.decimal).columns() if len(positions) else []
-
-        return TableBatch(chunk.lines, self.unit, self.names, columns)
+        return TableBatch(chunk.lines, self.unit, self.names, SeriesColumns(chunk.cells, self.decimal))
 
     def _data_chunks(self, spelled: Collection[int], keep_blank: bool) -> Iterator[Chunk]:
         held, blank_lines = None, []

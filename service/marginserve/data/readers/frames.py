@@ -1,12 +1,12 @@
 """A pandas or Polars dataframe. A pandas index is not a column."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
+from marginserve.core.matrix import Ints
 from marginserve.core.raw.columns import Column
 from marginserve.core.raw.python_values import frame_column, frame_names
 from marginserve.data.readers.batch import TableBatch
@@ -27,9 +27,19 @@ class FrameTable(Table):
         return cls(names=names, frame=frame, decimal=decimal or ".")
 
     def whole(self, spelled: Collection[int], keep_blank: bool) -> TableBatch:
-        column = cache(lambda at: frame_column(self.frame, at, self.decimal))
+        rows = np.arange(self.frame.shape[0])
+        return TableBatch(rows, "the row at position", self.names, _FrameCells(self.frame, self.decimal))
 
-        def columns(positions: Sequence[int]) -> list[Column]:
-            return [column(at) for at in positions]
 
-        return TableBatch(np.arange(self.frame.shape[0]), "the row at position", self.names, columns)
+@dataclass(frozen=True, eq=False)
+class _FrameCells:
+    frame: Any
+    decimal: str
+    rows: Ints | None = None  # None for all.
+
+    def columns(self, positions: Sequence[int]) -> Sequence[Column]:
+        whole = [frame_column(self.frame, at, self.decimal) for at in positions]
+        return whole if self.rows is None else [column.take(self.rows) for column in whole]
+
+    def take(self, rows: Ints) -> Self:
+        return replace(self, rows=rows if self.rows is None else self.rows[rows])

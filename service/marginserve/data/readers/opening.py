@@ -40,7 +40,8 @@ def _open_text(path: Path, reading: Reading, hints: Hints) -> "Table | LibsvmFil
         raise DataError("It is empty.")
     if start.startswith("[") and start[1:].lstrip().startswith("{"):
         raise DataError("It is one JSON array. Save it as JSON Lines, with one object on each line.")
-    if start.startswith("{"):
+    top = [line.strip() for line in lines[:50] if line.strip()]
+    if start.startswith("{") or 2 * sum(line.startswith('{"') and line.endswith("}") for line in top) > len(top):
         return json_lines.open_json_lines(file)
     if re.match(r"\s*@relation\s", next((line for line in lines if line.strip()[:1] not in "%"), ""), re.IGNORECASE):
         raise DataError(

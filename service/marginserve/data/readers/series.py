@@ -12,13 +12,19 @@ from marginserve.core.raw.spelling import spell
 
 
 class SeriesColumns:
-    """Some columns of one batch. Polars turns them into numbers together, on every core."""
+    """Polars turns them into numbers together, on every core."""
 
     def __init__(self, cells: pl.DataFrame, decimal: str | None) -> None:
         self._cells, self.decimal = cells, decimal
 
-    def columns(self) -> Sequence[Column]:
-        return [SeriesColumn(series, self) for series in self._cells]
+    def columns(self, positions: Sequence[int]) -> Sequence[Column]:
+        some = SeriesColumns(pl.DataFrame([self._cells.to_series(at) for at in positions]), self.decimal)
+        return [SeriesColumn(series, some) for series in some._cells]
+
+    def take(self, rows: Ints) -> "SeriesColumns":
+        is_taken = np.zeros(len(self._cells), dtype=bool)
+        is_taken[rows] = True
+        return SeriesColumns(self._cells.filter(pl.Series(is_taken)), self.decimal)
 
     @cached_property
     def plain_numbers(self) -> pl.DataFrame:
@@ -28,11 +34,11 @@ class SeriesColumns:
                 text.str.replace(",", "." if self.decimal else "?")
             )
         types = self._cells.schema
-        typed = [name for name, dtype in types.items() if dtype.is_numeric() or dtype == pl.Boolean]
-        others = [name for name, dtype in types.items() if name not in set(typed) and dtype != pl.String]
+        typed = {name for name, dtype in types.items() if dtype.is_numeric() or dtype == pl.Boolean}
+        others = [name for name, dtype in types.items() if name not in typed and dtype != pl.String]
         return self._cells.with_columns(
             text.cast(pl.Float64, strict=False),
-            pl.col(typed).cast(pl.Float64),
+            pl.col(sorted(typed)).cast(pl.Float64),
             *(pl.lit(None, pl.Float64).alias(name) for name in others),
         )
 
