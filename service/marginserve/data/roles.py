@@ -20,6 +20,7 @@ from marginserve.options import Selection
 NOT_LIVE = "not used by the live version"
 
 _LABEL_NAMES = ("label", "class", "target")
+_SPLITTERS = {"group": "the group", "time": "the time"}  # By option.
 
 
 @dataclass(eq=False)
@@ -44,12 +45,15 @@ class Roles:
                 if self._named_kinds.setdefault(at, kind) is not kind:
                     raise OptionError(f"{shorten(table.names[at])} is named as two kinds of feature.")
         self._live_places = self._find_live_columns()
+        # These split the rows, and are features only if --features names them.
+        splitters = {reason: getattr(selection, option, None) for option, reason in _SPLITTERS.items()}
+        self._splitters = {table.positions([name])[0]: reason for reason, name in splitters.items() if name}
 
     @property
     def spelled(self) -> list[int]:
         """The columns that may turn out to be the label or to need their spelling."""
         kinds = self._given_kinds.items()
-        return [*self._label_candidates(), *(at for at, kind in kinds if kind.needs_spelling)]
+        return [*self._label_candidates(), *self._splitters, *(at for at, kind in kinds if kind.needs_spelling)]
 
     def find_label(self, batch: TableBatch) -> int:
         *nameless, last = self._label_candidates()
@@ -107,8 +111,11 @@ class Roles:
         """The columns to look at, and whether they are all to be used."""
 
         def free(positions: Sequence[int]) -> list[int]:
-            return [at for at in dict.fromkeys(positions) if at != label and at not in self._ignored]
+            return [at for at in dict.fromkeys(positions) if at != label and at not in unused]
 
+        splitters = {at: reason for at, reason in self._splitters.items() if at not in self._wanted}
+        self.left_out |= {self._names[at]: reason for at, reason in splitters.items()}
+        unused = self._ignored | splitters.keys()
         everything = free(range(len(self._names)))
         if self._wanted:
             return free(self._wanted), True
@@ -116,7 +123,7 @@ class Roles:
             return everything, False  # Callers of a live version would break whichever columns were used.
         inherited = free([*self._live_places.values(), *self._named_kinds])
         self.left_out |= {self._names[at]: NOT_LIVE for at in sorted(set(everything) - set(inherited))}
-        if new := [name for name in self.left_out if name not in self.live.ignored]:
+        if new := [name for name, why in self.left_out.items() if why == NOT_LIVE and name not in self.live.ignored]:
             self.table.notes.append(
                 f"Callers do not send {listing(new)} yet. --fresh --force makes a version that needs it."
             )

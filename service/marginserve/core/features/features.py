@@ -38,8 +38,9 @@ class Encoded:
         return count
 
     def __getitem__(self, rows: slice | Ints) -> "Encoded":
-        is_quick = not isinstance(rows, slice) and isinstance(self.parts[0], np.ndarray)
-        return Encoded([part.take(rows, axis=0) if is_quick else part[rows] for part in self.parts])
+        if isinstance(rows, slice):
+            return Encoded([part[rows] for part in self.parts])
+        return Encoded([part.take(rows, axis=0) if isinstance(part, np.ndarray) else part[rows] for part in self.parts])
 
 
 @dataclass(frozen=True, eq=False)
@@ -150,8 +151,29 @@ class Features(Record):
             found |= kind.unseen(part)
         return found
 
+    def outliers(self, rows: Encoded) -> dict[str, Ints]:
+        found: dict[str, Ints] = {}
+        for kind, part in zip(self.kinds, rows.parts, strict=True):
+            found |= kind.outliers(part)
+        return found
+
     def blank(self) -> Encoded:
         return Encoded([kind.blank() for kind in self.kinds])
+
+    def without(self, names: Collection[str], rows: Encoded) -> tuple["Features", Encoded]:
+        """Callers may still send these features, which are ignored. For features that have not yet learned."""
+        left = [
+            kind.only(part, kept)
+            for kind, part in zip(self.kinds, rows.parts, strict=True)
+            if (kept := [at for at, name in enumerate(kind.names) if name not in names])
+        ]
+        features = Features(
+            tuple(kind for kind, _ in left),
+            tuple(name for name in self.names if name not in names),
+            (*self.ignored, *(name for name in self.names if name in names)),
+            tuple(name for name in self.with_constants if name not in names),
+        )
+        return features, Encoded([part for _, part in left])
 
     # From encoded rows to vectors.
 

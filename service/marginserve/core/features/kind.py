@@ -7,7 +7,7 @@ solvers see.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar, Self, TypeAlias
 
@@ -69,9 +69,23 @@ class Kind(Record, ABC):
         """By feature, the rows whose value training never saw."""
         return {}
 
+    def outliers(self, part: Part) -> dict[str, Ints]:
+        """By feature, the rows whose value is far outside the training range."""
+        return {}
+
     @abstractmethod
     def blank(self) -> Part:
         """Any one row that can be scored."""
+
+    def mixed(self, part: Part, other: Part, at: int) -> Part:
+        """A copy of `part` whose feature `at` is that of `other`, which has as many rows."""
+        copy = part.copy()
+        copy[:, at] = other[:, at]
+        return copy
+
+    def only(self, part: Part, kept: Sequence[int]) -> tuple[Self, Part]:
+        """Just these features, and their part. For a kind that has not yet learned."""
+        return replace(self, names=picked(self.names, kept), nullable=picked(self.nullable, kept)), part[:, kept]
 
     # From a part to vectors.
 
@@ -139,6 +153,10 @@ class Kind(Record, ABC):
     def _gap_faults(self, gaps: Mask) -> list[Fault]:
         refused = np.flatnonzero(gaps.any(axis=0) & ~np.array(self.nullable)).tolist()
         return [Fault(np.flatnonzero(gaps[:, at]), self.names[at], NO_GAPS) for at in refused]
+
+
+def picked(values: Sequence[Any], positions: Sequence[int]) -> tuple[Any, ...]:
+    return tuple(values[at] for at in positions)
 
 
 def json_type(value: Any) -> str:
