@@ -1,6 +1,7 @@
-"""Columns of whole numbers that only tell rows apart."""
+"""Columns that only say whose row it is."""
 
 import re
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -12,13 +13,22 @@ _ID_NAME = re.compile(
 )
 
 
+def is_id_name(name: str) -> bool:
+    return bool(_ID_NAME.search(name))
+
+
+def is_repeating_id(name: str, counts: Sequence[int]) -> bool:
+    """`counts` are the rows of each value. A code such as `type_id` has few values, or some that are common."""
+    return is_id_name(name) and (len(counts) > 100 or (len(counts) >= 20 and 10 * max(counts) <= sum(counts)))
+
+
 def is_id(name: str, position: int, values: Floats) -> bool:
-    count, head, is_named = len(values), values[:100], bool(_ID_NAME.search(name))
+    count, head, is_named = len(values), values[:100], is_id_name(name)
     if (not is_named and len(np.unique(head)) < 0.9 * len(head)) or np.isnan(values).any():
         return False
     distinct, span = len(np.unique(values)), float(np.ptp(values)) + 1
     if is_named:
-        return 2 * distinct > count or distinct > 100
+        return 2 * distinct > count or is_repeating_id(name, np.unique(values, return_counts=True)[1].tolist())
     if position == 0 and name == numbered_name(0) and count >= 20 and distinct >= 0.9 * count:
         # Ids are long or mostly in order. An income in a nameless first column is neither.
         return bool(np.median(values) >= 1e5 or np.mean(np.diff(values) > 0) > 0.75 or span == count)
