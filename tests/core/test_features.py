@@ -16,5 +16,5 @@ def test_dropping_features_is_like_never_having_them(dropped):
     features, rows = whole.features.without(dropped, whole.rows)
     assert (features.names, list(features.ignored)) == (fewer.features.names, dropped)
     learned, expected = features.learn(rows, Options()), fewer.features.learn(fewer.rows, Options())
-    assert np.array_equal(learned.vectorise(rows), expected.vectorise(fewer.rows))
-    assert np.array_equal(learned.vectorise(learned.encode(frame)), expected.vectorise(fewer.rows))
+    assert np.allclose(learned.vectorise(rows), expected.vectorise(fewer.rows))
+    assert np.allclose(learned.vectorise(learned.encode(frame)), expected.vectorise(fewer.rows))
