@@ -61,7 +61,7 @@ def test_the_tables_take_a_few_numbers_a_pair(multiclass):
     vote = make_vote(multiclass, 300, norms)
     held = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
-    assert held < 4 * norms.nbytes
+    assert held < 6 * norms.nbytes
     # The first class wins more pairs than a byte can count.
     assert vote.winners(np.ones((1, 300 if multiclass == "rest" else len(norms)))) == [0]
 

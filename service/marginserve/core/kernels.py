@@ -2,13 +2,19 @@
 
 import math
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 
 from marginserve.core.matrix import Floats, Mask, Matrix, Sparse, entry_rows, sparse
+from marginserve.core.sparse_products import sparse_product
 
 # A column filled in at least this share of the rows is quicker to handle as a dense one.
 DENSE_SHARE = 1 / 24
+# The same for scoring, where a dense product takes about 1/150 of the time of a sparse one for each term.
+COMMON_SHARE = 1 / 12
+# This many more dense columns cost no more than adding a sparse product to the dense one.
+FEW_COLUMNS = 80
 
 
 @dataclass(frozen=True)
@@ -40,7 +46,7 @@ class KernelBasis:
             common, rare_norms = vectors, np.zeros(self.size)
         else:
             self._prepare_sparse(vectors, factor)
-            common, rare_norms = self._split(vectors)
+            common, rare_norms, _ = self._split(vectors)
         # Distances do not change with the origin, and one among the data loses the fewest digits.
         self._origin = common.mean(axis=0) if self._is_rbf else np.zeros(common.shape[1])
         centred = common - self._origin
@@ -57,12 +63,12 @@ class KernelBasis:
 
     @property
     def block_rows(self) -> int:
-        """Rows per call to `against`: few enough to stay in the cache, and never over 32 MB."""
-        return max(1, min(max(4 * len(self._lifted), 2**17 // self.size), 2**22 // self.size, 4096))
+        """Rows per `against`: few enough to stay in the cache, enough to share the reading of long vectors."""
+        return max(1, min(max(min(2 * len(self._lifted), 256), 2**18 // self.size), 2**22 // self.size, 4096))
 
     def against(self, rows: Matrix) -> Floats:
         """K(row, vector), with the shape (rows, vectors). Rows are sparse if the vectors are."""
-        common, rare_norms = (rows, 0.0) if isinstance(rows, np.ndarray) else self._split(rows)
+        common, rare_norms, is_rare = (rows, 0.0, None) if isinstance(rows, np.ndarray) else self._split(rows)
         lifted = np.ones((len(common), len(self._lifted)))
         centred = np.subtract(common, self._origin, out=lifted[:, :-2])
         if self._wide.size:
@@ -70,8 +76,8 @@ class KernelBasis:
         if self._is_rbf:
             lifted[:, -1] = np.vecdot(centred, centred) + rare_norms
         block: Floats = lifted @ self._lifted
-        if not isinstance(rows, np.ndarray) and self._rare.nnz:
-            block += (rows @ self._rare).toarray()
+        if is_rare is not None and self._rare.nnz:
+            block += sparse_product(cast("Sparse", rows), self._rare, is_rare)
         for column, values in zip(self._wide, self._wide_values, strict=True):
             block -= self._kernel.gamma * np.square(common[:, column, None] - values)
         if self._is_rbf:
@@ -83,19 +89,23 @@ class KernelBasis:
 
     def _prepare_sparse(self, vectors: Sparse, factor: float) -> None:
         width = vectors.shape[1]
-        is_common = np.bincount(vectors.indices, minlength=width) >= DENSE_SHARE * self.size
+        counts = np.bincount(vectors.indices, minlength=width)
+        is_common = counts >= COMMON_SHARE * self.size
         is_common[vectors.indices[self._kernel.wide_columns(np.abs(vectors.data))]] = True
+        if np.count_nonzero(counts) - np.count_nonzero(is_common) <= FEW_COLUMNS:
+            is_common = counts > 0
         self._common_count = int(is_common.sum())
         # Rare columns all land in one spare slot after the common ones.
-        self._slots = np.where(is_common, np.cumsum(is_common) - 1, self._common_count)
+        self._slots = np.where(is_common, np.cumsum(is_common) - 1, self._common_count).astype(np.int32)
         rare = ~is_common[vectors.indices]
-        where = (vectors.indices[rare], entry_rows(vectors)[rare])
+        where = (vectors.indices[rare], entry_rows(vectors)[rare].astype(np.int32))
         self._rare = sparse((factor * vectors.data[rare], where), (width, self.size))
 
-    def _split(self, rows: Sparse) -> tuple[Floats, Floats]:
-        """The common columns as a dense block, and the squared norm of the rest."""
-        owners, slots = entry_rows(rows), self._slots[rows.indices]
-        common = np.zeros((rows.shape[0], self._common_count + 1))
-        common[owners, slots] = rows.data
-        squares = np.where(slots == self._common_count, np.square(rows.data), 0.0)
-        return common[:, :-1], np.bincount(owners, squares, rows.shape[0]).astype(np.float64)
+    def _split(self, rows: Sparse) -> tuple[Floats, Floats, Mask]:
+        """The common columns as a dense block, the squared norm of the rest, and which stored values are the rest."""
+        slots, (count, size) = self._slots.take(rows.indices), (rows.shape[0], self._common_count + 1)
+        is_rare = slots == self._common_count
+        cells = np.arange(0, count * size, size).repeat(rows.indptr[1:] - rows.indptr[:-1]) + slots
+        sums = np.bincount(cells, rows.data * np.where(is_rare, rows.data, 1), count * size)
+        table = sums.astype(np.float64, copy=False).reshape(count, size)  # With no values, the sums are integers.
+        return table[:, :-1], table[:, -1], is_rare

@@ -1,4 +1,7 @@
-"""Scores before the bias, one column per pair of classes, in the order (0, 1), (0, 2), ..., (1, 2), ..."""
+"""Scores before the bias, with a column for each boundary: a pair of classes, or a class against the rest.
+
+Pairs are in the order (0, 1), (0, 2), ..., (1, 2), ...
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,17 +11,27 @@ from typing import TypeAlias, cast
 import numpy as np
 
 from marginserve.core.kernels import Kernel, KernelBasis
-from marginserve.core.matrix import Floats, Ints, Matrix, dense
+from marginserve.core.matrix import Floats, Ints, Matrix, Sparse
+from marginserve.core.sparse_products import SparseWeights
 
 
 @dataclass(frozen=True, eq=False)
 class LinearScorer:
-    weights: Matrix  # (columns, pairs)
+    weights: Matrix  # (columns, boundaries)
 
-    block_rows = 16_384
+    @property
+    def block_rows(self) -> int:
+        """Few enough for their scores to stay in the cache, but enough to share the reading of many weights."""
+        return min(16_384, max(32, 2**17 // self.weights.shape[1]))
 
     def scores(self, rows: Matrix) -> Floats:
-        return dense(cast("Matrix", rows @ self.weights))
+        if isinstance(rows, np.ndarray) or isinstance(self.weights, np.ndarray):
+            return cast("Floats", rows @ self.weights)
+        return self._sparse_weights.scores(rows)
+
+    @cached_property
+    def _sparse_weights(self) -> SparseWeights:
+        return SparseWeights(cast("Sparse", self.weights))
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,7 +4,7 @@ Pairs of classes are numbered in the order (0, 1), (0, 2), ..., (1, 2), ...
 """
 
 from abc import ABC, abstractmethod
-from typing import NamedTuple, cast
+from typing import NamedTuple, Self, cast
 
 import numpy as np
 
@@ -26,8 +26,12 @@ class Vote(ABC):
     def __init__(self, class_count: int, inverse_norms: Floats, flat_pairs: Ints) -> None:
         """`inverse_norms` is 1/‖w‖ for each pair, or 0. `flat_pairs` have no boundary, so none is ever the nearest."""
         self._class_count, self._inverse_norms = class_count, inverse_norms
-        self._is_flat = np.zeros(len(inverse_norms), dtype=bool)
-        self._is_flat[flat_pairs] = True
+        self._is_flat = np.isin(np.arange(len(inverse_norms)), flat_pairs) if len(flat_pairs) else None
+
+    @classmethod
+    def without_distances(cls, class_count: int) -> Self:
+        """For when only the winners matter."""
+        return cls(class_count, np.ones(class_count * (class_count - 1) // 2), np.empty(0, np.int64))
 
     @abstractmethod
     def winners(self, scores: Floats) -> Ints:
@@ -54,15 +58,14 @@ class Pairs(Vote):
         super().__init__(class_count, inverse_norms, flat_pairs)
         classes, places = np.arange(class_count)[:, None], np.arange(class_count - 1)
         # Each has the shape (classes, classes - 1): a class against its rivals in their order.
-        self._is_first = places >= classes
-        self._pairs = self._pair(classes, places + self._is_first)
-        self._signs = np.where(self._is_first, 1, -1).astype(np.int8)
+        is_first = places >= classes
+        self._pairs = self._pair(classes, places + is_first)
+        self._signs = np.where(is_first, 1, -1).astype(np.int8)
+        # By rival and class: where `_count_wins` keeps whether the class won.
+        self._win_places = np.ascontiguousarray((self._pairs + len(inverse_norms) * ~is_first).T)
 
     def winners(self, scores: Floats) -> Ints:
-        # Rows go last, so that each step runs along them.
-        first_wins = np.ascontiguousarray((scores >= 0).T)
-        wins = first_wins.take(self._pairs, axis=0) == self._is_first[:, :, None]
-        votes = np.add.reduce(wins.view(np.uint8), axis=1, dtype=np.min_scalar_type(self._class_count))
+        votes = self._count_wins(scores)
         leaders = votes == votes.max(axis=0)
         winners: Ints = leaders.argmax(axis=0)
         if np.count_nonzero(leaders) > len(scores):  # The larger total score settles a tie, so names play no part.
@@ -77,13 +80,25 @@ class Pairs(Vote):
         rows, winners = np.arange(len(scores)), self.winners(scores)
         pairs, contests = self._pairs.take(winners, axis=0), self._contests(scores, rows, winners)
         distances = contests * self._inverse_norms.take(pairs)
-        distances[self._is_flat.take(pairs)] = np.inf
+        if self._is_flat is not None:
+            distances[self._is_flat.take(pairs)] = np.inf
         closest = distances.argmin(axis=1)
         return Outcome(winners, closest + (closest >= winners), pairs[rows, closest], contests[rows, closest])
 
     def terms(self, winner: int, rival: int) -> list[tuple[int, float]]:
         place = rival - (rival > winner)
         return [(int(self._pairs[winner, place]), float(self._signs[winner, place]))]
+
+    def standings(self, scores: Floats) -> tuple[Ints, Floats]:
+        """For each row and class: the pairs that it wins, and its total score."""
+        return self._count_wins(scores).T, (scores.take(self._pairs, axis=1) * self._signs).sum(axis=2)
+
+    def _count_wins(self, scores: Floats) -> Ints:
+        """With the shape (classes, rows), so that each step runs along the rows."""
+        first_wins = np.ascontiguousarray((scores >= 0).T)
+        wins = np.concatenate([first_wins, ~first_wins]).view(np.uint8).take(self._win_places, axis=0)
+        votes: Ints = np.add.reduce(wins, dtype=np.min_scalar_type(self._class_count))
+        return votes
 
     def _contests(self, scores: Floats, rows: Ints, classes: Ints) -> Floats:
         """For each of these rows, the scores of its class against all rivals, with that class as +1."""
@@ -97,10 +112,9 @@ class Rest(Vote):
     def __init__(self, class_count: int, inverse_norms: Floats, flat_pairs: Ints) -> None:
         super().__init__(class_count, inverse_norms, flat_pairs)
         classes = np.arange(class_count)
-        pairs = self._pair(classes[:, None], classes)
-        # NaN marks a class against itself, or against one with which it has no boundary.
-        self._inverse_table = np.where(self._is_flat, np.nan, inverse_norms)[pairs]
-        np.fill_diagonal(self._inverse_table, np.nan)
+        # Each has the shape (classes, classes). The diagonal is never used.
+        self._pairs = self._pair(classes[:, None], classes)
+        self._inverse_table = inverse_norms[self._pairs]
 
     def winners(self, scores: Floats) -> Ints:
         winners: Ints = scores.argmax(axis=1)
@@ -111,9 +125,12 @@ class Rest(Vote):
         best = scores[rows, winners]
         distances = best[:, None] - scores
         distances *= self._inverse_table.take(winners, axis=0)
-        rivals = np.fmin(distances, np.inf, out=distances).argmin(axis=1)
+        distances[rows, winners] = np.inf
+        if self._is_flat is not None:
+            distances[self._is_flat.take(self._pairs.take(winners, axis=0))] = np.inf
+        rivals = distances.argmin(axis=1)
         rivals += rivals == winners  # With no boundary at all, the first other class stands in.
-        return Outcome(winners, rivals, self._pair(winners, rivals), (best - scores[rows, rivals]) / 2)
+        return Outcome(winners, rivals, self._pairs[winners, rivals], (best - scores[rows, rivals]) / 2)
 
     def terms(self, winner: int, rival: int) -> list[tuple[int, float]]:
         return [(winner, 0.5), (rival, -0.5)]

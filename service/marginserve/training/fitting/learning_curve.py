@@ -4,7 +4,7 @@ A row is trained on by the pairs of its own class, but scored by all pairs. So t
 training, it follows a fixed sample of the rows where they are many. The last test accuracy is that of all test rows.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import cast
 
 import numpy as np
@@ -12,19 +12,13 @@ import numpy as np
 from marginserve.core.matrix import Floats, Ints, Matrix, dense, sparse, stack_rows
 from marginserve.core.scorers import LinearScorer, Scorer
 from marginserve.core.voting import VOTES
+from marginserve.training.evaluation import Epoch
 from marginserve.training.fitting.task import Fit, Task
 from marginserve.training.solvers.jit import compiled
 from marginserve.training.solvers.perceptron import Perceptrons
 
 # This many scores fit in the cache, and take too little time for a smaller sample to be worth it.
 BLOCK_SCORES = 2**16
-
-
-@dataclass(frozen=True)
-class Epoch:
-    epoch: int
-    train_accuracy: float
-    test_accuracy: float | None
 
 
 class LearningCurve:
@@ -39,14 +33,14 @@ class LearningCurve:
         by_pairs = multiclass == "pairs" and count > 2
         boundary_count = count * (count - 1) // 2 if multiclass == "pairs" else count
         visits = len(task.labels) * 2 // count if by_pairs else len(task.labels)
-        # A product of dense matrices scores a row several times sooner than training visits one.
-        affordable = 2 * visits if isinstance(task.vectors, np.ndarray) else visits // 2
+        # A product with dense rows scores a row for several pairs in the time that training visits it for one.
+        affordable = visits if by_pairs and isinstance(task.vectors, np.ndarray) else visits // 4
         limit = max(affordable, BLOCK_SCORES // boundary_count)
         train, self._train_labels = _sample(task.vectors, task.labels, limit)
         test, self._test_labels = _sample(*self._test, limit)
         self._samples = train, test if columns is None else test[:, columns]
         self._tournament = Tournament(stack_rows(self._samples), count) if by_pairs else None
-        self._vote = VOTES[multiclass](count, np.ones(count * (count - 1) // 2), np.empty(0, np.int64))
+        self._vote = VOTES[multiclass].without_distances(count)
 
     def record(self, perceptrons: Perceptrons) -> None:
         if self._tournament:

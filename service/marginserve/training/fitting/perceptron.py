@@ -13,6 +13,7 @@ from marginserve.options import Options
 from marginserve.training.fitting.learning_curve import LearningCurve
 from marginserve.training.fitting.task import Fit, Task
 from marginserve.training.fitting.threads import Threads
+from marginserve.training.solvers.compacting import without_empty_columns
 from marginserve.training.solvers.perceptron import Lesson, Perceptrons, mark_filled
 from marginserve.training.solvers.perceptron_pairs import PairPerceptrons
 from marginserve.training.solvers.perceptron_rest import RestPerceptrons
@@ -25,7 +26,7 @@ WORK_BETWEEN_REPORTS = 200_000_000
 def fit_perceptron(task: Task, options: Options, threads: Threads, curve: LearningCurve | None) -> Fit:
     width, class_count = task.vectors.shape[1], len(task.classes)
     multiclass = options.multiclass if class_count > 2 else "pairs"
-    task, columns = _without_empty_columns(_without_weightless_rows(task))
+    task, columns = _narrowed(task.without_weightless_rows()[0])
     kind = RestPerceptrons if multiclass == "rest" else PairPerceptrons
     perceptrons = kind(_lesson(task, options), np.random.default_rng(options.seed), threads.count)
     if curve:
@@ -71,24 +72,12 @@ def _lesson(task: Task, options: Options) -> Lesson:
     return Lesson(rows, task.labels, rates, filled, bool(options.averaged))
 
 
-def _without_weightless_rows(task: Task) -> Task:
-    if task.row_weights is None or task.row_weights.all():
-        return task
-    kept = np.flatnonzero(task.row_weights)
-    return replace(task, vectors=task.vectors[kept], labels=task.labels[kept], row_weights=task.row_weights[kept])
-
-
-def _without_empty_columns(task: Task) -> tuple[Task, Ints | None]:
-    """Also the columns that are left. None means all: a number for each class and column costs less than the rows."""
+def _narrowed(task: Task) -> tuple[Task, Ints | None]:
+    """Without empty columns, and those that are left. None means all, where the tables by column are small anyway."""
     vectors = task.vectors
     if isinstance(vectors, np.ndarray) or len(task.classes) * vectors.shape[1] <= vectors.nnz:
         return task, None
-    is_used = np.zeros(vectors.shape[1], dtype=bool)
-    is_used[vectors.indices] = True
-    columns = np.flatnonzero(is_used)
-    places = np.empty(vectors.shape[1], dtype=vectors.indices.dtype)
-    places[columns] = np.arange(len(columns))
-    narrow = sparse((vectors.data, places.take(vectors.indices), vectors.indptr), (vectors.shape[0], len(columns)))
+    narrow, columns = without_empty_columns(vectors)
     return replace(task, vectors=narrow), columns
 
 

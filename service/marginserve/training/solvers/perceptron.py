@@ -14,7 +14,7 @@ import numpy as np
 from marginserve.core.matrix import MAX_DENSE_CELLS, Floats, Ints, Mask, Matrix
 from marginserve.errors import FitError
 from marginserve.training.solvers.jit import compiled, inlined
-from marginserve.training.solvers.rows import Rows, add_row, column_at, entries
+from marginserve.training.solvers.rows import Rows, add_row, entries
 
 
 class Lesson(NamedTuple):
@@ -59,8 +59,7 @@ def check_weight_count(count: int, remedy: str) -> None:
 
 
 def margins_from(least_scores: Floats, norms: Floats) -> Floats:
-    """A pair with no rows has an infinite least score, and no margin."""
-    has_margin = (least_scores > 0) & (least_scores < np.inf) & (norms > 0)
+    has_margin = (least_scores > 0) & (norms > 0)
     return np.divide(least_scores, norms, out=np.zeros(len(norms)), where=has_margin)
 
 
@@ -72,7 +71,7 @@ def mark_filled(rows: Rows, labels: Ints, filled: Mask, is_full: Mask) -> None:
             marks, count = filled[labels[row]], 0
             columns, values = entries(rows, row)
             for at in range(len(values)):
-                marks[column_at(columns, at)] |= values[at] != 0
+                marks[columns[at]] |= values[at] != 0
                 count += values[at] != 0
             is_full[labels[row]] = count == len(marks) - 1
 

@@ -10,7 +10,7 @@ from marginserve.core.matrix import Floats, Ints, Matrix
 from marginserve.core.voting import rest_pair_norms
 from marginserve.training.solvers.jit import RandomState, by_type, compiled, shuffle
 from marginserve.training.solvers.perceptron import Lesson, Perceptrons, check_weight_count, correct, margins_from
-from marginserve.training.solvers.rows import Rows, column_at, dot, entries, prefetch_row
+from marginserve.training.solvers.rows import Rows, dot, entries, prefetch_row
 
 
 class Team(NamedTuple):
@@ -122,7 +122,7 @@ def _score_all(rows: Any, row: Any, planes: Any, scores: Any) -> Any:
         for member in range(len(scores)):
             scores[member] = planes[member, bias]
         for at in range(len(values)):
-            column, value = column_at(columns, at), values[at]
+            column, value = columns[at], values[at]
             for member in range(len(scores)):
                 scores[member] += value * planes[member, column]
 
