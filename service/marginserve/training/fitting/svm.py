@@ -19,7 +19,7 @@ from marginserve.training.fitting.task import Fit, Task
 from marginserve.training.fitting.threads import Threads
 from marginserve.training.solvers.kernel.smo import KernelSolver
 from marginserve.training.solvers.linear.solver import LinearSolver, Weights
-from marginserve.training.solvers.problem import KKT_TOLERANCE, Certificate, Problem, Solution
+from marginserve.training.solvers.problem import KKT_TOLERANCE, Certificate, Problem, Solution, gap
 
 
 class _Boundary(NamedTuple):
@@ -88,7 +88,7 @@ class SvmFitter:
             raise FitError(self._refusal(C, number, solution))
         if self._warm_starts:
             self._previous[number] = solution
-        used = np.flatnonzero(solution.multipliers)
+        used = (solution.multipliers != 0).nonzero()[0]
         support = Support(ids[used], solution.multipliers[used])
         return _Boundary(support, weights, solution.solver, solution.iterations, solution.certificate)
 
@@ -116,7 +116,7 @@ class SvmFitter:
         return (
             f"The SVM for {first} against {second} did not converge: after {solution.iterations:,} iterations "
             f"the KKT violation is {solution.certificate.violation:.2g} and the duality gap "
-            f"{solution.certificate.gap:.2g}. Use --scale standard or a smaller --C."
+            f"{gap(solution.certificate):.2g}. Use --scale standard or a smaller --C."
         )
 
 
@@ -157,7 +157,7 @@ def _evidence(boundaries: Sequence[_Boundary]) -> Evidence:
         iterations=sum(each.iterations for each in boundaries),
         reason=reason,
         kkt_violation=violation,
-        duality_gap=max(certificate.gap for certificate in certificates),
+        duality_gap=max(gap(certificate) for certificate in certificates),
         primal_objective=sum(certificate.primal for certificate in certificates),
         dual_objective=sum(certificate.dual for certificate in certificates),
     )

@@ -49,16 +49,26 @@ class Threads:
     def runner(self, size: int) -> Callable[[Sequence[Callable[[], T]]], list[T]]:
         """A function that runs jobs on data with `size` stored values, and returns their results in order."""
         if self._inline or size < MIN_THREADED_SIZE:
-            return lambda jobs: [job() for job in jobs]
+            return _run_all
         pool = ThreadPoolExecutor(self.count)
         self._pools.append(pool)
-        return lambda jobs: [_result(future) for future in [pool.submit(job) for job in jobs]]
+
+        def run(jobs: Sequence[Callable[[], T]]) -> list[T]:
+            step = len(jobs) // (16 * self.count) + 1  # Handing a job to a thread can take longer than a small job.
+            futures = [pool.submit(_run_all, jobs[at : at + step]) for at in range(0, len(jobs), step)]
+            return [result for future in futures for result in _result(future)]
+
+        return run
 
     def report(self, describe: Callable[[], str]) -> None:
         if self._stopped:
             raise CancelledError
         if self._progress:
             self._progress(describe())
+
+
+def _run_all(jobs: Sequence[Callable[[], T]]) -> list[T]:
+    return [job() for job in jobs]
 
 
 def _result(future: Future[T]) -> T:

@@ -8,7 +8,7 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
-from numba.extending import intrinsic, overload
+from numba.extending import intrinsic, overload, register_jitable
 from numpy.typing import NDArray
 
 from marginserve.training.solvers.code_cache import keep_on_disk
@@ -22,21 +22,34 @@ _OPTIONS = {"fastmath": {"reassoc", "contract", "nsz"}, "error_model": "numpy", 
 _INNER = {**_OPTIONS, "_nrt": False, "no_cpython_wrapper": True}
 
 
+def _dispatcher(function: Callable[..., Any], **options: Any) -> Any:
+    dispatcher = numba.njit(function, **options)
+    resolve = dispatcher.get_call_template
+    # numba would compile a variant for each constant that compiled code passes.
+    dispatcher.get_call_template = lambda types, named: resolve(tuple(map(numba.types.unliteral, types)), named)
+    return dispatcher
+
+
 def compiled(function: F) -> F:
     """For functions that Python calls. They release the GIL, may allocate, and are cached on disk."""
-    dispatcher = numba.njit(function, nogil=True, **_OPTIONS)
+    dispatcher = _dispatcher(function, nogil=True, **_OPTIONS)
     keep_on_disk(dispatcher)
     return cast(F, dispatcher)
 
 
 def inner(function: F) -> F:
     """For loops that only compiled code calls. They must not allocate, or return an array."""
-    return cast(F, numba.njit(function, **_INNER))
+    return cast(F, _dispatcher(function, **_INNER))
 
 
 def inlined(function: F) -> F:
     """An `inner` function so small that a call would cost more than its work."""
-    return cast(F, numba.njit(function, forceinline=True, **_INNER))
+    return cast(F, _dispatcher(function, forceinline=True, **_INNER))
+
+
+def either_way(function: F) -> F:
+    """Plain Python when Python calls it, and compiled when compiled code does."""
+    return cast(F, register_jitable(**_OPTIONS)(function))
 
 
 def viewing(function: F) -> F:

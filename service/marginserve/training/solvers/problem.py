@@ -9,13 +9,12 @@ no row whose β can rise has a larger pull than a row whose β can fall, and b l
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 
 from marginserve.core.matrix import Floats, Ints
-from marginserve.training.solvers.jit import compiled, larger
+from marginserve.training.solvers.jit import compiled, either_way, inlined, larger
 
 KKT_TOLERANCE = 1e-3  # In units of the score. LIBSVM's default measure and value.
 GAP_TOLERANCE = 5e-5  # Relative. The linear solvers meet both.
@@ -61,27 +60,29 @@ class Certificate(NamedTuple):
     imbalance: float  # |Σβ| / Σ|β|
     stretch: float  # `primal` is that of w and b times this: 1, or the little more that clears every row.
 
-    @property
-    def gap(self) -> float:
-        return max(0.0, 1 - self.dual / self.primal) if self.primal > 0 else 1.0
 
-    @property
-    def stretched_violation(self) -> float:
-        """The most that the violation can be once w, b and the multipliers are stretched."""
-        return self.violation * self.stretch + 2 * abs(self.stretch - 1)
-
-    @property
-    def excess(self) -> float:
-        """How many times over the linear solvers' tolerances this is."""
-        return max(self.gap / GAP_TOLERANCE, self.stretched_violation / KKT_TOLERANCE, self.imbalance / 1e-9)
-
-    @property
-    def is_optimal(self) -> bool:
-        return self.excess <= 1 and math.isfinite(self.dual)
+@either_way
+def gap(certificate: Certificate) -> float:
+    """The duality gap, relative to the primal objective."""
+    return max(0.0, 1 - certificate.dual / certificate.primal) if certificate.primal > 0 else 1.0
 
 
-@dataclass(frozen=True, eq=False)
-class Solution:
+@either_way
+def stretched_violation(certificate: Certificate) -> float:
+    """The most that the violation can be once w, b and the multipliers are stretched."""
+    return certificate.violation * certificate.stretch + 2 * abs(certificate.stretch - 1)
+
+
+@either_way
+def excess(certificate: Certificate) -> float:
+    """How many times over the linear solvers' tolerances it is. At most 1 is optimal."""
+    if not math.isfinite(certificate.dual):
+        return math.inf
+    worst = max(gap(certificate) / GAP_TOLERANCE, stretched_violation(certificate) / KKT_TOLERANCE)
+    return max(worst, certificate.imbalance / 1e-9)
+
+
+class Solution(NamedTuple):
     """With `residuals` and `plane`, a problem with a larger C can start from here."""
 
     solver: str
@@ -91,6 +92,13 @@ class Solution:
     certificate: Certificate
     residuals: Floats
     plane: Floats | None = None  # From the linear solvers: w in their own columns, followed by b.
+
+
+@inlined
+def cost_at(problem: Problem, at: int) -> float:
+    """Cᵢ, or a huge number for a hard margin."""
+    softness = problem.softness[at]
+    return float(0.5 / softness if softness else min(problem.upper[at] - problem.lower[at], 1e100))
 
 
 @compiled
@@ -126,20 +134,36 @@ def measure(
         free_sum += pull if can_rise & can_fall else 0.0
         free_count += can_rise & can_fall
     bias = free_sum / free_count if free_count else (highest + lowest) / 2
-    loss = worst = fullest = score_range = 0.0
+    loss, worst, is_squared = 0.0, 0.0, softness[0] > 0
     for at in range(len(signs)):
-        shortfall, bound = signs[at] * (residuals[at] - bias), upper[at] - lower[at]
-        cost = shortfall / (2 * softness[at]) if softness[at] else bound
+        shortfall = signs[at] * (residuals[at] - bias)
+        cost = shortfall / (2 * softness[at]) if is_squared else upper[at] - lower[at]
         loss += cost * shortfall if shortfall > 0 else 0.0
-        worst, fullest = larger(worst, shortfall), larger(fullest, abs(multipliers[at]) / bound)
-        score_range = larger(score_range, abs(signs[at] - residuals[at] - signs[0] + residuals[0]))
+        worst = larger(worst, shortfall)
     primal, stretch = norm_squared / 2 + loss, 1.0
     # A huge or infinite C turns a shortfall of mere rounding into a large loss. A longer w has none.
     clearing = 1 / (1 - worst - 1e-13)
-    if clearing > 0 and fullest * clearing < 1 and norm_squared / 2 * clearing * clearing < primal:
-        primal, stretch = norm_squared / 2 * clearing * clearing, clearing
+    stretched = norm_squared / 2 * clearing * clearing
+    if clearing > 0 and stretched < primal and _has_room(problem, multipliers, clearing):
+        primal, stretch = stretched, clearing
     dual, imbalance = total - (dual_norm_squared + softening) / 2, abs(balance) / total if total else 0.0
     # Where the optimum is w = 0, what is left of it is rounding, and distances measured by it would be absurd.
-    if norm_squared < 1e-14 * total and score_range < 1e-6:
+    if norm_squared < 1e-14 * total and _scores_are_alike(signs, residuals):
         norm_squared = 0.0
     return bias, larger(highest - lowest, 0.0), primal, dual, norm_squared, imbalance, stretch
+
+
+@inlined
+def _has_room(problem: Problem, multipliers: Floats, stretch: float) -> bool:
+    beyond = 0
+    for at in range(len(multipliers)):
+        beyond += abs(multipliers[at]) * stretch >= problem.upper[at] - problem.lower[at]
+    return not beyond
+
+
+@inlined
+def _scores_are_alike(signs: Floats, residuals: Floats) -> bool:
+    unlike = 0
+    for at in range(len(signs)):
+        unlike += abs(signs[at] - residuals[at] - signs[0] + residuals[0]) > 1e-6
+    return not unlike

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from marginserve.core.matrix import Floats, Ints, Matrix, Sparse, dense, sparse
+from marginserve.core.matrix import Floats, Ints, Matrix, Sparse, dense
 from marginserve.training.solvers.jit import compiled, unsigned
-from marginserve.training.solvers.rows import Rows, as_rows, entries
+from marginserve.training.solvers.rows import Rows, as_matrix, as_rows, entries, sparse_rows
 
 SAMPLE_ROWS = 63
 
@@ -40,7 +40,7 @@ def _full_columns(vectors: Sparse) -> Ints:
     return np.flatnonzero(np.bincount(vectors.indices) == count)
 
 
-def recentred_sparse(vectors: Matrix, origin: Floats, links: Floats | None = None) -> Sparse:
+def recentred_sparse(vectors: Matrix, origin: Floats, links: Floats | None = None) -> Any:
     """Each value less its column's origin or, in dense rows where `links` is 1, less the next value."""
     if not isinstance(vectors, np.ndarray) and not origin.any():
         return vectors
@@ -50,7 +50,7 @@ def recentred_sparse(vectors: Matrix, origin: Floats, links: Floats | None = Non
     _differences(rows, origin, links, line, starts, np.empty(0), np.empty(0, np.int32))
     data, indices = np.empty(starts[-1] + 1), np.empty(starts[-1] + 1, np.int32)
     _differences(rows, origin, links, line, starts, data, indices)
-    return sparse((data[:-1], indices[:-1], starts.astype(np.int32) if starts[-1] < 2**31 else starts), vectors.shape)
+    return as_matrix(sparse_rows(starts, indices[:-1], data[:-1]), len(origin))
 
 
 @compiled

@@ -1,10 +1,10 @@
 """Row operations for compiled code. Dense and sparse rows are one type, so each solver compiles once."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from marginserve.core.matrix import Floats, Ints, Matrix, sparse
+from marginserve.core.matrix import Floats, Ints, Matrix
 from marginserve.training.solvers.jit import compiled, inlined, prefetch, unsigned, viewing
 
 
@@ -30,7 +30,12 @@ def sparse_rows(starts: Ints, columns: Any, values: Floats) -> Rows:
 def as_matrix(rows: Rows, width: int) -> Matrix:
     if rows.dense_width:
         return rows.values.reshape(-1, width)
-    return sparse((rows.values, rows.columns.view(np.int32), rows.starts), (len(rows.starts) - 1, width))
+    from scipy.sparse import csr_array
+
+    starts = rows.starts.astype(np.int32) if len(rows.values) < 2**31 else rows.starts  # Or SciPy widens the columns.
+    matrix: Any = csr_array((rows.values, rows.columns.view(np.int32), starts), (len(starts) - 1, width))
+    matrix.has_canonical_format = True  # Which spares a pass to find out.
+    return cast("Matrix", matrix)
 
 
 def _uniform(array: Any) -> Any:
@@ -112,10 +117,13 @@ def prefetch_row(rows: Rows, row: int) -> None:
 
 
 @compiled
-def squared_norms(rows: Rows, norms: Floats) -> None:
+def squared_norms(rows: Rows, norms: Floats) -> float:
+    """Fills `norms`, and returns the largest."""
+    largest = 0.0
     for row in range(len(norms)):
         start, stop = span(rows, row)
         total = 0.0
         for at in range(start, stop):
             total += rows.values[at] * rows.values[at]
-        norms[row] = total
+        norms[row], largest = total, max(largest, total)
+    return largest

@@ -12,12 +12,13 @@ import numba
 import numpy as np
 from scipy.sparse import csr_array
 
-from marginserve.core.kernels import DENSE_SHARE, Kernel
+from marginserve.core.kernels import Kernel
 from marginserve.core.matrix import Floats, Ints, Sparse
 from marginserve.training.solvers.jit import by_type, compiled, inlined, inner, larger, viewing
 from marginserve.training.solvers.rows import Rows, as_rows, entries
 
 LANES = 64  # Panels are padded to a multiple of this, which spares every loop a slow remainder.
+DENSE_SHARE = 1 / 24  # A column filled in this share of the rows is quicker to handle as a dense one.
 MIN_BLAS_WIDTH = 80
 RARE, WIDE = -1, -2
 

@@ -9,13 +9,28 @@ import math
 import numpy as np
 
 from marginserve.core.matrix import Floats
-from marginserve.training.solvers.jit import RandomState, clip, compiled, inlined, inner, larger, shuffle, unsigned
+from marginserve.training.solvers.jit import (
+    RandomState,
+    clip,
+    compiled,
+    inlined,
+    inner,
+    larger,
+    prefetch,
+    shuffle,
+)
 from marginserve.training.solvers.linear.layout import Layout, State, certify
-from marginserve.training.solvers.problem import Problem, Solution, Watcher
+from marginserve.training.solvers.problem import Problem, Solution, Watcher, excess
 from marginserve.training.solvers.rows import Rows, add_row, dot, prefetch_row
 
 ROUND_PASSES = 20  # A round visits at most this many times the rows.
 OVERSHOOT = 1.3  # Over-relaxation: any factor under 2 still gains, and this needs fewer sweeps than 1.
+# All that a visit needs of a row beside its values, in the 64 bytes that one fetch from memory brings.
+CARD = np.dtype(
+    [(name, np.int64) for name in ("place", "row")]
+    + [(name, np.float64) for name in ("sign", "multiplier", "lower", "upper", "softness", "rate")],
+    align=True,
+)
 
 
 def solve(
@@ -26,23 +41,21 @@ def solve(
     cost = float((problem.upper - problem.lower).sum()) / count
     # The second term lets b cross the margin in a few sweeps even where C keeps Σβ tiny.
     penalty = 0.1 * layout.typical_norm + 10 / count * (1 / min(cost, 1e6) + float(problem.softness.sum()) / count)
-    goal, reach, passes = 0.05, np.inf, 0.0
+    goal, reach, passes = 0.01, np.inf, 0.0
     history: list[tuple[float, float]] = []
     while True:
         passes += 1 + _sweep(layout.rows, layout.norms, problem, state, penalty, goal, reach, random_state) / count
         certificate = certify(layout, problem, state, rebuild=True)
-        if certificate.is_optimal or not certificate.dual < max_dual:
+        if (over := excess(certificate)) <= 1 or not certificate.dual < max_dual:
             break
-        history.append((passes, math.log(certificate.excess)))
+        history.append((passes, math.log(over)))
         if passes > max_passes or _passes_left(history) > max_passes:
             break
         watch(int(passes), certificate.violation)
         reach = certificate.violation
-        goal = reach * max(0.02, 0.3 / certificate.excess)
+        goal = reach * max(0.02, 0.3 / over)
     multipliers, residuals, plane, _ = state
-    return Solution(
-        "coordinate descent", certificate.is_optimal, int(passes), multipliers, certificate, residuals, plane
-    )
+    return Solution("coordinate descent", over <= 1, int(passes), multipliers, certificate, residuals, plane)
 
 
 def _passes_left(history: list[tuple[float, float]]) -> float:
@@ -50,7 +63,7 @@ def _passes_left(history: list[tuple[float, float]]) -> float:
     if len(history) < 3:
         return 0.0
     (then, earlier), (now, _) = history[(len(history) - 2) // 2], history[-1]
-    left = min(excess for _, excess in history[-2:])
+    left = min(each for _, each in history[-2:])
     return (now - then) * left / (earlier - left) if earlier > left else np.inf
 
 
@@ -62,32 +75,34 @@ def _sweep(
     """Sweep until no row is further than `goal` from its optimum. Returns the visits, and leaves w out of date."""
     ids, signs, lower, upper, softness = problem
     multipliers, residuals, plane, _ = state
-    count, order = len(ids), np.empty(len(ids), np.int64)
-    active = visits = 0
-    balance, bias = 0.0, plane[-1]
+    count, order, cards = len(ids), np.empty(len(ids), np.uint32), np.empty(len(ids), CARD)
+    filled, balance, bias = 0, 0.0, plane[-1]
     for at in range(count):
         balance += multipliers[at]
         if not _is_held(multipliers[at], lower[at], upper[at], residuals[at] - bias, reach):
-            order[active] = at
-            active += 1
+            card, order[filled] = cards[filled], filled
+            card.place, card.row, card.sign, card.multiplier = at, ids[at], signs[at], multipliers[at]
+            card.lower, card.upper, card.softness = lower[at], upper[at], softness[at]
+            card.rate = OVERSHOOT / (norms[ids[at]] + softness[at] + penalty)
+            filled += 1
+    active, visits = filled, 0
     while active and visits < ROUND_PASSES * count:
         shuffle(order, active, random_state)
         visits += active
         kept, worst = 0, 0.0
-        for place in range(active):
-            at = unsigned(order[place])
-            prefetch_row(rows, ids[order[min(place + 3, active - 1)]])
-            row, multiplier = ids[at], multipliers[at]
-            offset = signs[at] - softness[at] * multiplier - dot(rows, row, plane) - bias
-            if _is_held(multiplier, lower[at], upper[at], offset, reach):
+        for turn in range(active):
+            prefetch(cards, order[min(turn + 8, active - 1)])
+            prefetch_row(rows, cards[order[min(turn + 3, active - 1)]].row)
+            card = cards[order[turn]]
+            offset = card.sign - card.softness * card.multiplier - dot(rows, card.row, plane) - bias
+            if _is_held(card.multiplier, card.lower, card.upper, offset, reach):
                 continue
-            order[kept] = at
+            order[kept] = order[turn]
             kept += 1
-            step = OVERSHOOT * offset / (norms[row] + softness[at] + penalty)
-            multipliers[at] = clip(multiplier + step, lower[at], upper[at])
-            change = multipliers[at] - multiplier
+            updated = clip(card.multiplier + card.rate * offset, card.lower, card.upper)
+            change, card.multiplier = updated - card.multiplier, updated
             if change:
-                add_row(rows, row, change, plane)
+                add_row(rows, card.row, change, plane)
                 bias += penalty * change
                 balance += change
                 worst = larger(worst, abs(offset))
@@ -96,6 +111,8 @@ def _sweep(
         if reach <= goal:
             break
     plane[-1] = bias
+    for at in range(filled):
+        multipliers[cards[at].place] = cards[at].multiplier
     _rebalance(problem, multipliers)
     return visits
 
@@ -110,11 +127,11 @@ def _is_held(multiplier: float, lower: float, upper: float, offset: float, reach
 def _rebalance(problem: Problem, multipliers: Floats) -> None:
     """Make Σβ exactly 0, as far as the multipliers off their bounds have room."""
     lower, upper = problem.lower, problem.upper
-    excess = total_room = 0.0
+    surplus = total_room = 0.0
     for at in range(len(multipliers)):
-        excess += multipliers[at]
+        surplus += multipliers[at]
         total_room += min(multipliers[at] - lower[at], upper[at] - multipliers[at])
-    share = clip(-excess / total_room, -1.0, 1.0) if total_room > 0 else 0.0
+    share = clip(-surplus / total_room, -1.0, 1.0) if total_room > 0 else 0.0
     for at in range(len(multipliers)):
         change = share * min(multipliers[at] - lower[at], upper[at] - multipliers[at])
         multipliers[at] = clip(multipliers[at] + change, lower[at], upper[at])

@@ -1,7 +1,5 @@
 """The rows as the linear solvers see them, and the state that those solvers share."""
 
-from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -14,37 +12,16 @@ from marginserve.training.solvers.problem import Certificate, Fields, Problem, S
 from marginserve.training.solvers.rows import Rows, add_row, dot, squared_norms
 
 
-@dataclass(frozen=True, eq=False)
 class Layout:
-    rows: Rows
-    count: int
-    links: Floats  # For each column.
-    columns: Ints  # What each column was before the empty ones were dropped.
-
-    @property
-    def width(self) -> int:
-        return len(self.columns)
-
-    @cached_property
-    def is_linked(self) -> bool:
-        return bool(self.links.any())
-
-    @cached_property
-    def norms(self) -> Floats:
-        """Each row's ‖x‖²."""
-        norms = np.empty(self.count)
-        squared_norms(self.rows, norms)
-        return norms
-
-    @cached_property
-    def largest_norm(self) -> float:
-        return float(self.norms.max())
-
-    @cached_property
-    def typical_norm(self) -> float:
-        """A median, since a few huge rows would decide a mean."""
-        sample = np.sort(self.norms[:: self.count // 256 + 1])
-        return float(sample[(len(sample) + sample.searchsorted(0, "right") - 1) // 2])
+    def __init__(self, rows: Rows, count: int, links: Floats, columns: Ints) -> None:
+        """`columns` are the places of its columns in the layout that it is a part of."""
+        self.rows, self.count, self.links, self.columns = rows, count, links, columns
+        self.width, self.is_linked = len(columns), bool(np.count_nonzero(links))
+        self.norms = np.empty(count)  # Each row's ‖x‖².
+        self.largest_norm = squared_norms(rows, self.norms)
+        # The median of those above 0, since a few huge rows would decide a mean.
+        sample = np.sort(self.norms[:: count // 256 + 1])
+        self.typical_norm = float(sample[(len(sample) + sample.searchsorted(0.0, "right") - 1) // 2])
 
     def part(self, ids: Ints) -> "Layout":
         """Some sparse rows, without the columns that are empty in them."""
@@ -69,12 +46,12 @@ class State(NamedTuple):
 
 
 def certify(layout: Layout, problem: Problem, state: State, rebuild: bool) -> Certificate:
-    """Work the residuals out afresh, and measure them. With `rebuild`, w first becomes Σ βᵢ·xᵢ."""
-    return Certificate(*_certify(layout.rows, layout.links, layout.largest_norm, problem, state, rebuild))
+    return Certificate(*assess(layout.rows, layout.links, layout.largest_norm, problem, state, rebuild))
 
 
 @compiled
-def _certify(rows: Rows, links: Floats, largest_norm: float, problem: Problem, state: State, rebuild: bool) -> Fields:
+def assess(rows: Rows, links: Floats, largest_norm: float, problem: Problem, state: State, rebuild: bool) -> Fields:
+    """Work the residuals out afresh, and measure them. With `rebuild`, w first becomes Σ βᵢ·xᵢ."""
     ids, signs = problem.ids, problem.signs
     multipliers, residuals, plane, combination = state
     snap_to_bounds(problem, multipliers, largest_norm)

@@ -17,9 +17,11 @@ def find_links(sample: Floats, origin: Floats) -> Floats:
     """Links for the rows of `sample`, if they leave clearly fewer values than moving to `origin` would."""
     links = np.zeros(sample.shape[1])
     apart, filled = (sample[:, :-1] != sample[:, 1:]).sum(axis=0), (sample != 0).sum(axis=0)
-    links[:-1] = apart < filled[:-1]
-    left = np.minimum(apart, filled[:-1]).sum() + filled[-1]
-    return links if left < min(0.7 * np.count_nonzero(sample != origin), 0.3 * sample.size) else 0 * links
+    # Neighbours that are merely often equal, as pixels are, gain too little to give up coordinate descent for.
+    links[:-1] = (apart < filled[:-1]) & (sample[:, :-1] >= sample[:, 1:]).all(axis=0)
+    left = np.where(links[:-1], apart, filled[:-1]).sum() + filled[-1]
+    otherwise = min(np.count_nonzero(sample != origin), filled.sum(), 0.4 * sample.size)
+    return links if left < 0.75 * otherwise else 0 * links
 
 
 def plain_weights(links: Floats, stored: Floats) -> Floats:

@@ -7,147 +7,144 @@ the margin sit a round out. For the squared loss, the smoothed loss is the true 
 """
 
 import math
-from dataclasses import replace
-from functools import cached_property
-from typing import Any
 
 import numpy as np
 
-from marginserve.core.matrix import Floats, dense
-from marginserve.training.solvers.linear.cholesky import new_matrix
-from marginserve.training.solvers.linear.layout import Layout, State, certify
-from marginserve.training.solvers.linear.near_rows import LINES, LOWER, TRIAL, UPPER, NearRows
-from marginserve.training.solvers.linear.newton_steps import descend, open_round
-from marginserve.training.solvers.linear.newton_system import PANEL_ROWS, solve_by_conjugate_gradients, solve_by_rows
+from marginserve.core.matrix import Floats
+from marginserve.training.solvers.jit import compiled, either_way, larger
+from marginserve.training.solvers.linear.layout import Layout, State, assess
+from marginserve.training.solvers.linear.near_rows import LINES, NearRows
+from marginserve.training.solvers.linear.newton_directions import Directions
+from marginserve.training.solvers.linear.newton_steps import MAX_STEPS, descend, open_round
+from marginserve.training.solvers.linear.newton_system import column_matrices
 from marginserve.training.solvers.linear.work import Work
-from marginserve.training.solvers.problem import KKT_TOLERANCE, Certificate, Problem, Solution, Watcher
-from marginserve.training.solvers.rows import as_matrix
+from marginserve.training.solvers.problem import (
+    KKT_TOLERANCE,
+    Certificate,
+    Fields,
+    Problem,
+    Solution,
+    Watcher,
+    cost_at,
+    excess,
+)
+from marginserve.training.solvers.rows import Rows
 
 MAX_ROUNDS = 100
-MAX_STEPS = 60  # Per round.
 MAX_TOTAL_STEPS = 3000
 MAX_POLISHES = 3  # Rounds spent on the multipliers alone, once w is optimal.
 GROWTH = 5  # Of σ, per round.
-MIN_ITERATIONS = 30  # Where factoring costs fewer conjugate gradient iterations than this, none is tried.
-NO_MATRICES = (np.empty((0, 0)),) * 3
 
 
 def solve(layout: Layout, problem: Problem, state: State, work: Work, watch: Watcher, max_dual: float) -> Solution:
-    scales, sigma, max_sigma = _first_sigma(layout, problem)
-    rounds = _Rounds(layout, problem, scales, state, work, watch)
-    reach, best, polishes = np.inf, None, 0
+    # With few rows a column, most can be separated, and the multipliers stay near 1/‖x‖² however large C is.
+    crowding = max(1.0, len(problem.ids) / layout.width)
+    max_first_sigma = 50 * crowding**3 / layout.typical_norm if layout.typical_norm else math.inf
+    arguments = layout.rows, layout.links, layout.largest_norm, problem, state, max_first_sigma, max_dual
+    # On a small problem the rounds run as compiled code, since Python would take longer than their steps.
+    if work.is_small:
+        converged, steps, fields = _compiled_rounds(*arguments, None)
+        watch(steps, fields[1])
+    else:
+        converged, steps, fields = _rounds(*arguments, Directions(layout, problem, state, work, watch))
+    return Solution("Newton", converged, steps, state.multipliers, Certificate(*fields), state.residuals, state.plane)
+
+
+def _rounds(
+    rows: Rows, links: Floats, largest_norm: float, problem: Problem, state: State, max_first_sigma: float,
+    max_dual: float, directions: Directions | None,
+) -> tuple[bool, int, Fields]:  # fmt: skip
+    """Leaves the answer in `state`. Returns whether it is optimal, the steps taken, and its certificate."""
+    count, size = len(problem.ids), len(state.plane)
+    near = NearRows(np.empty(count, np.int64), np.empty(count, np.int64), np.empty((LINES, count)))
+    vectors, best, spare = np.zeros((3, size)), _empty_state(count, size), _empty_state(count, size)
+    if directions is None:
+        matrices = column_matrices(size)
+    cost, is_squared = _mean_cost(problem), problem.softness[0] > 0
+    # Half of C puts every row in the first band, where Newton's method is plain least squares.
+    sigma = min(min(cost, 100.0) * (2.0 if is_squared else 0.5), max_first_sigma)
+    max_sigma = 2 * cost if is_squared else np.inf
+    # The gradient is w - Σ βᵢ·xᵢ. One this short changes no score by over a hundredth of what is allowed.
+    tolerance = KKT_TOLERANCE / 100 / math.sqrt(largest_norm + 1e-200)
+    reach, steps, polishes, is_found = np.inf, 0, 0, False
+    found = Certificate(0.0, np.inf, 0.0, 0.0, 0.0, 0.0, 1.0)
     for _ in range(MAX_ROUNDS):
-        taken = rounds.run(sigma, reach)
-        certificate = certify(layout, problem, state, rebuild=False)
-        polishes += best is not None
-        if certificate.is_optimal:
-            found = _verified(layout, problem, state, certificate)
-            if best is None or found.certificate.violation < max(best.certificate.violation, KKT_TOLERANCE):
-                best = found
-        is_verified = best is not None and best.certificate.violation <= KKT_TOLERANCE
+        kept = open_round(rows, links, problem, cost, state, sigma, reach, near, vectors[0])
+        if directions is None:
+            taken = descend(rows, links, near, kept, sigma, matrices, vectors, state, tolerance, -np.inf, 0)[0]
+        else:
+            taken = directions.descend(near, kept, sigma, vectors, tolerance, min(reach, 2.0))
+        certificate = Certificate(*assess(rows, links, largest_norm, problem, state, False))
+        steps, polishes = steps + taken, polishes + is_found
+        if excess(certificate) <= 1:
+            # The evidence must also be true of the w that the multipliers give.
+            bias, violation, primal, dual, norm_squared, imbalance, stretch = certificate
+            drift = 2 * _distance_from_combination(links, state) * math.sqrt(largest_norm)
+            if drift < KKT_TOLERANCE / 1000:
+                violation += drift
+            else:  # That bound is loose, so measure it.
+                _copy_state(state, spare)
+                violation = max(violation, assess(rows, links, largest_norm, problem, spare, True)[1])
+            if not is_found or violation < max(found.violation, KKT_TOLERANCE):
+                found, is_found = Certificate(bias, violation, primal, dual, norm_squared, imbalance, stretch), True
+                _copy_state(state, best)
+        is_verified = excess(found) <= 1
         # One round past the tolerance costs little, and usually lands on the exact optimum.
-        if is_verified and (polishes or certificate.excess < 1e-3 or sigma == max_sigma):
+        if is_verified and (polishes > 0 or excess(certificate) < 1e-3 or sigma == max_sigma):
             break
-        if polishes == MAX_POLISHES or not certificate.dual < max_dual or rounds.steps > MAX_TOTAL_STEPS:
+        if polishes == MAX_POLISHES or not certificate.dual < max_dual or steps > MAX_TOTAL_STEPS:
             break
-        rounds.violation = certificate.violation
         if taken == MAX_STEPS:  # The loss has too many kinks: smooth it more, with every row in play.
             sigma, reach = sigma / 2, np.inf
-        elif best and not is_verified:  # w is right, and its multipliers need more digits.
-            sigma, rounds.tolerance = sigma / GROWTH**2, rounds.tolerance / 100
+        elif is_found and not is_verified:  # w is right, and its multipliers need more digits.
+            sigma, tolerance = sigma / GROWTH / GROWTH, tolerance / 100
         else:
-            # Rounding errors in the residuals reach the multipliers σ times as large.
-            ceiling = 1e8 * float(np.abs(state.multipliers).max()) or sigma / 1e6
-            sigma = min(sigma * GROWTH ** (2 if taken <= 2 or best else 1), ceiling, max_sigma)
+            growth = GROWTH * GROWTH if taken <= 2 or is_found else GROWTH
+            sigma = min(sigma * growth, _largest_safe_sigma(state.multipliers, sigma), max_sigma)
             reach = certificate.violation if certificate.imbalance < 1e-9 else np.inf
-    if best:
-        return replace(best, iterations=rounds.steps)
-    return Solution("Newton", False, rounds.steps, state.multipliers, certificate, state.residuals, state.plane)
+    if is_found:
+        _copy_state(best, state)
+    return is_found, steps, (found if is_found else certificate)[:]
 
 
-def _first_sigma(layout: Layout, problem: Problem) -> tuple[Floats, float, float]:
-    """Each row's share of σ, the σ to start with, and the largest that means anything."""
-    costs = 0.5 / problem.softness if problem.is_squared else np.minimum(problem.upper - problem.lower, 1e100)
-    cost = float(costs.sum()) / len(costs)
-    # Half of C puts every row in the first band, where Newton's method is plain least squares.
-    sigma = 2 * min(cost, 100.0) if problem.is_squared else min(cost, 100.0) / 2
-    if layout.typical_norm:  # With few rows a column, most can be separated, and the multipliers stay near 1/‖x‖².
-        sigma = min(sigma, 50 * max(1.0, len(costs) / layout.width) ** 3 / layout.typical_norm)
-    return costs / cost, sigma, 2 * cost if problem.is_squared else np.inf
+_compiled_rounds = compiled(_rounds)
 
 
-def _verified(layout: Layout, problem: Problem, state: State, certificate: Certificate) -> Solution:
-    """A copy of an optimal state. Its violation is the worse of w's, and that of the w which its multipliers give."""
-    multipliers, residuals, plane = state.multipliers.copy(), state.residuals.copy(), state.plane.copy()
-    spare = State(multipliers.copy(), residuals.copy(), plane.copy(), plane.copy())
-    violation = max(certificate.violation, certify(layout, problem, spare, rebuild=True).violation)
-    return Solution("Newton", True, 0, multipliers, certificate._replace(violation=violation), residuals, plane)
+@compiled
+def _mean_cost(problem: Problem) -> float:
+    total = 0.0
+    for at in range(len(problem.ids)):
+        total += cost_at(problem, at)
+    return total / len(problem.ids)
 
 
-class _Rounds:
-    """Minimises each round's smoothed loss. It iterates for the directions until that costs more than factoring."""
+@compiled
+def _largest_safe_sigma(multipliers: Floats, sigma: float) -> float:
+    """Rounding errors in the residuals reach the multipliers σ times as large."""
+    largest = 0.0
+    for at in range(len(multipliers)):
+        largest = larger(largest, abs(multipliers[at]))
+    return 1e8 * largest if largest else sigma / 1e6
 
-    def __init__(
-        self, layout: Layout, problem: Problem, scales: Floats, state: State, work: Work, watch: Watcher
-    ) -> None:
-        self._layout, self._problem, self._scales, self._state = layout, problem, scales, state
-        self._work, self._watch = work, watch
-        count = len(problem.ids)
-        self._near = NearRows(np.empty(count, np.int64), np.empty(count, np.int64), np.empty((LINES, count)))
-        self._vectors = np.zeros((3, layout.width + 1))
-        self._iterates = work.conjugate_iterations(count) >= MIN_ITERATIONS
-        # w - Σ βᵢ·xᵢ is the gradient. One this short changes no score by more than a hundredth of what is allowed.
-        self.tolerance = KKT_TOLERANCE / 100 / math.sqrt(layout.largest_norm or 1.0)
-        self.steps, self.violation = 0, 2.0
 
-    def run(self, sigma: float, reach: float) -> int:
-        """Returns the steps taken."""
-        rows, links, near, state = self._layout.rows, self._layout.links, self._near, self._state
-        count = open_round(rows, links, self._problem, self._scales, state, sigma, reach, near, self._vectors[0])
-        taken, is_done, slope = 0, False, -np.inf
-        while not is_done and taken < MAX_STEPS:
-            if (self._iterates or self._work.prefers_rows(0)) and self._find_direction(count, sigma):
-                matrices, max_steps = NO_MATRICES, 1
-            else:  # Where the rows' matrix may be the better one at the next step, that step is chosen afresh.
-                matrices, max_steps = self._column_matrices, 1 if self._work.prefers_rows(0) else MAX_STEPS - taken
-            limits = self.tolerance, slope, max_steps
-            steps, is_done, slope = descend(rows, links, near, count, sigma, matrices, self._vectors, state, *limits)
-            taken += steps
-            self._watch(self.steps + taken, self.violation)
-        if not is_done:
-            table = near.table[:, :count]
-            state.multipliers[near.places[:count]] = np.clip(table[TRIAL], table[LOWER], table[UPPER])
-        self.steps += taken
-        return taken
+@compiled
+def _distance_from_combination(links: Floats, state: State) -> float:
+    """‖w - Σ βᵢ·xᵢ‖, or infinity if there are links."""
+    total = 0.0
+    for at in range(len(links)):
+        difference = state.plane[at] - state.combination[at]
+        total += np.inf if links[at] else difference * difference
+    return math.sqrt(total)
 
-    def _find_direction(self, count: int, sigma: float) -> bool:
-        """Returns False if that is left to the columns' matrix."""
-        layout, near, (gradient, direction, _) = self._layout, self._near, self._vectors
-        table = near.table[:, :count]
-        band = np.flatnonzero((table[LOWER] < table[TRIAL]) & (table[TRIAL] < table[UPPER]))
-        if not len(band):
-            return True
-        if self._iterates:
-            most = self._work.conjugate_iterations(len(band))
-            is_solved = solve_by_conjugate_gradients(
-                layout.rows, layout.links, near, band, sigma, most, gradient, direction
-            )
-            self._iterates = is_solved or not self._work.can_factor
-        if not self._iterates and self._work.prefers_rows(len(band)):
-            solve_by_rows(layout.rows, near, band, sigma, *self._row_matrices, gradient, direction)
-            return True
-        return self._iterates
 
-    @cached_property
-    def _column_matrices(self) -> tuple[Floats, Floats, Floats]:
-        size = self._layout.width + 1
-        return new_matrix(size, size), new_matrix(size, size), new_matrix(size, PANEL_ROWS)
+@either_way
+def _empty_state(count: int, size: int) -> State:
+    return State(np.empty(count), np.empty(count), np.empty(size), np.empty(size))
 
-    @cached_property
-    def _row_matrices(self) -> tuple[Floats, Floats]:
-        ids, layout = self._problem.ids, self._layout
-        matrix: Any = as_matrix(layout.rows, layout.width)
-        matrix = matrix if len(ids) == layout.count else matrix[ids]
-        if 15 * matrix.size > len(ids) * layout.width:  # BLAS is that much quicker than a sparse product.
-            matrix = dense(matrix)
-        return np.ascontiguousarray(dense(matrix @ matrix.T)), new_matrix(len(ids), len(ids))
+
+@compiled
+def _copy_state(source: State, target: State) -> None:
+    for field in range(len(source)):
+        values, copy = source[field], target[field]
+        for at in range(len(values)):
+            copy[at] = values[at]

@@ -17,15 +17,16 @@ from marginserve.training.solvers.linear.near_rows import (
     is_in_band,
 )
 from marginserve.training.solvers.linear.newton_system import solve_by_columns
-from marginserve.training.solvers.problem import Problem
+from marginserve.training.solvers.problem import Problem, cost_at
 from marginserve.training.solvers.rows import Rows, add_row, dot, inner_product
 
+MAX_STEPS = 60  # Per round.
 BALANCE = 1e-11  # The |Σβ| / Σ|β| that counts as 0.
 
 
 @compiled
 def open_round(
-    rows: Rows, links: Floats, problem: Problem, scales: Floats, state: State, sigma: float, reach: float,
+    rows: Rows, links: Floats, problem: Problem, mean_cost: float, state: State, sigma: float, reach: float,
     near: NearRows, gradient: Floats,
 ) -> int:  # fmt: skip
     """Set the gradient. Put in `near`, and count, the rows that move or lie within `reach` of the margin."""
@@ -39,11 +40,12 @@ def open_round(
     count = 0
     for at in range(len(ids)):
         offset = residuals[at] - plane[-1] - softness[at] * multipliers[at]
-        trial = multipliers[at] + sigma * scales[at] * offset
+        scale = cost_at(problem, at) / mean_cost
+        trial = multipliers[at] + sigma * scale * offset
         change = clip(trial, lower[at], upper[at]) - multipliers[at]
         if change or abs(offset) < reach:
             places[count], near_ids[count], table[IN_GRAM, count] = at, ids[at], 0.0
-            table[TRIAL, count], table[SCALE, count] = trial, scales[at]
+            table[TRIAL, count], table[SCALE, count] = trial, scale
             table[LOWER, count], table[UPPER, count] = lower[at], upper[at]
             count += 1
         if change:
@@ -55,19 +57,21 @@ def open_round(
 @compiled
 def descend(
     rows: Rows, links: Floats, near: NearRows, count: int, sigma: float, matrices: tuple[Floats, Floats, Floats],
-    vectors: Floats, state: State, tolerance: float, last_slope: float, max_steps: int,
+    vectors: Floats, state: State, tolerance: float, last_slope: float, only_step: int,
 ) -> tuple[int, bool, float]:  # fmt: skip
-    """Take Newton steps. Returns how many, whether they reached the minimum, and the slope of the last.
+    """Take a round's Newton steps or, if `only_step` is not 0, just that one.
+
+    Returns the number of the last step, whether it ended the round, and the `last_slope` for the next.
 
     `vectors` holds the gradient, the direction and R·direction. With empty `matrices` the caller gives the direction.
     The minimum is reached when ‖gradient‖ is within `tolerance`, or rounding stops it from falling.
     """
     places, ids, table = near
     gradient, direction, penalty, plane = vectors[0], vectors[1], vectors[2], state.plane
-    steps, is_done, balanced = 0, False, 0.0
+    steps, is_done, balanced = max(only_step - 1, 0), False, 0.0
     for multiplier in state.multipliers:
         balanced += BALANCE * abs(multiplier)
-    while steps < max_steps and not is_done:
+    while not is_done and (steps < only_step or not only_step):
         steps += 1
         band = 0
         for at in range(count):
@@ -86,27 +90,36 @@ def descend(
         for at in range(len(plane)):
             plane[at] += length * direction[at]
             gradient[at] += length * penalty[at]
-        crossings, total = 0, 0.0
+        crossings, total = _move_multipliers(table, count, length * sigma)
         for at in range(count):
-            was_inside, old = is_in_band(table, at), clip(table[TRIAL, at], table[LOWER, at], table[UPPER, at])
-            table[TRIAL, at] -= length * sigma * table[SCALE, at] * table[CHANGE, at]
-            new = clip(table[TRIAL, at], table[LOWER, at], table[UPPER, at])
-            crossings += was_inside != is_in_band(table, at)
-            total += abs(new)
-            if new != old:
-                add_row(rows, ids[at], old - new, gradient)
-                gradient[-1] += old - new
+            if table[CHANGE, at]:
+                add_row(rows, ids[at], table[CHANGE, at], gradient)
+                gradient[-1] += table[CHANGE, at]
         error = inner_product(gradient, gradient)
         is_exact = error <= tolerance * tolerance and abs(gradient[-1]) <= balanced + BALANCE * total
         # The slope is about -σ·Σ(change of score)², so the second test is for a change of 1e-12.
         is_stuck = error > before / 4 and (
             slope > -1e-24 * sigma or (band > 0 and not crossings and slope < last_slope / 4)
         )
-        is_done, last_slope = is_exact or is_stuck, slope if band and not crossings else -np.inf
+        is_done, last_slope = is_exact or is_stuck or steps == MAX_STEPS, slope if band and not crossings else -np.inf
     if is_done:
         for at in range(count):
             state.multipliers[places[at]] = clip(table[TRIAL, at], table[LOWER, at], table[UPPER, at])
     return steps, is_done, last_slope
+
+
+@inner
+def _move_multipliers(table: Floats, count: int, rate: float) -> tuple[int, float]:
+    """Leaves in CHANGE how far each multiplier fell. Returns how many crossed an edge of the band, and Σ|β|."""
+    trials, lower, upper, scales, changes = table[TRIAL], table[LOWER], table[UPPER], table[SCALE], table[CHANGE]
+    crossings, total = 0, 0.0
+    for at in range(count):
+        old, low, high = trials[at], lower[at], upper[at]
+        trials[at] = new = old - rate * scales[at] * changes[at]
+        crossings += ((low < old) & (old < high)) != ((low < new) & (new < high))
+        changes[at] = clip(old, low, high) - clip(new, low, high)
+        total += abs(clip(new, low, high))
+    return crossings, total
 
 
 @inner

@@ -7,13 +7,19 @@ factor this matrix, factor its counterpart over the rows if they are fewer than 
 import numpy as np
 
 from marginserve.core.matrix import Floats, Ints
-from marginserve.training.solvers.jit import compiled, inner, unsigned
-from marginserve.training.solvers.linear.cholesky import TILE, add_tile, factorise, substitute
+from marginserve.training.solvers.jit import compiled, either_way, inner, unsigned
+from marginserve.training.solvers.linear.cholesky import STRIP, TILE, add_tile, factorise, new_matrix, substitute
 from marginserve.training.solvers.linear.links import penalise
 from marginserve.training.solvers.linear.near_rows import IN_GRAM, SCALE, NearRows, is_in_band
 from marginserve.training.solvers.rows import Rows, add_row, dot, entries, inner_product
 
 PANEL_ROWS = 128  # Full rows are added to the Gram matrix this many at a time.
+
+
+@either_way
+def column_matrices(size: int) -> tuple[Floats, Floats, Floats]:
+    """Room for the Gram matrix, its factor, and a panel of rows."""
+    return new_matrix(size, size), new_matrix(size, size), new_matrix(size, PANEL_ROWS)
 
 
 @inner
@@ -78,6 +84,18 @@ def _update_gram(rows: Rows, width: int, near: NearRows, count: int, sign: float
 
 
 @compiled
+def dense_products(rows: Rows, ids: Ints, lines: Floats, products: Floats) -> None:
+    """The lower triangle of X·Xᵀ. `lines` is room for X, and both matrices start as zeros."""
+    for at in range(len(ids)):
+        add_row(rows, ids[at], 1.0, lines[at])
+    for top in range(0, len(ids), STRIP):
+        bottom = min(top + STRIP, len(ids))
+        for left in range(0, bottom, TILE):
+            for first in range(max(top, left), bottom, TILE):
+                add_tile(lines, first, left, lines.shape[1], 1.0, products)
+
+
+@compiled
 def solve_by_rows(
     rows: Rows, near: NearRows, band: Ints, sigma: float, products: Floats, factor: Floats, gradient: Floats,
     direction: Floats,
@@ -85,7 +103,7 @@ def solve_by_rows(
     """Solves for u, by which the band's multipliers will fall, and then w moves by -gradient - Σ uᵢ·xᵢ.
 
     (diag(1/σᵢ) + X·Xᵀ)·u = -X·gradient + (the move of b), and Σ u = -(the gradient of b).
-    `products` is X·Xᵀ over all the problem's rows. There must be no links.
+    `products` has the lower triangle of X·Xᵀ over all the problem's rows. There must be no links.
     """
     size = len(band)
     falls, per_bias = np.empty(size), np.empty(size)

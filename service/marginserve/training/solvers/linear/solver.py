@@ -1,6 +1,5 @@
 """The linear SVM: lay the rows out once, and give each problem to the solver that should cost least."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,8 +9,9 @@ from marginserve.training.solvers.compacting import without_empty_columns
 from marginserve.training.solvers.linear import coordinate_descent, newton
 from marginserve.training.solvers.linear.layout import Layout, State
 from marginserve.training.solvers.linear.links import find_links, plain_weights
+from marginserve.training.solvers.linear.rounding import summing_error
 from marginserve.training.solvers.linear.work import Work
-from marginserve.training.solvers.problem import Problem, Solution, Watcher
+from marginserve.training.solvers.problem import Certificate, Problem, Solution, Watcher, stretched_violation
 from marginserve.training.solvers.recentring import recentred_sparse, sample_rows, typical_row
 from marginserve.training.solvers.rows import as_rows
 
@@ -32,17 +32,17 @@ class LinearSolver:
 
     def __init__(self, vectors: Matrix, memory: int, links: Floats | None = None) -> None:
         """Each problem may use `memory` bytes for its matrices. With `links`, the columns are differences already."""
-        self._memory, self._origin = memory, np.zeros(0)
-        columns = np.arange(0 if links is None and not isinstance(vectors, np.ndarray) else vectors.shape[1])
+        self._memory, self._origin = memory, None
+        if links is None and not isinstance(vectors, np.ndarray):
+            vectors, self._columns = without_empty_columns(vectors)
+            if vectors.size > DENSE_FROM * vectors.shape[0] * vectors.shape[1]:
+                vectors = vectors.toarray()
+        else:
+            self._columns = np.arange(vectors.shape[1])
         if links is None:
-            if not isinstance(vectors, np.ndarray):
-                vectors, columns = without_empty_columns(vectors)
-                if vectors.size > DENSE_FROM * vectors.shape[0] * vectors.shape[1]:
-                    vectors = vectors.toarray()
             vectors, origin, links = _simplest_form(vectors)
-            self._moved, self._origin = columns[origin != 0], origin[origin != 0]
-        self._layout = Layout(as_rows(vectors), vectors.shape[0], links, columns)
-        self._layout.norms  # noqa: B018 - Before the threads share it.
+            self._origin = origin if np.count_nonzero(origin) else None
+        self._layout = Layout(as_rows(vectors), vectors.shape[0], links, np.arange(vectors.shape[1]))
 
     def solve(
         self, problem: Problem, watch: Watcher, start: Solution | None = None, max_dual: float | None = None
@@ -59,25 +59,23 @@ class LinearSolver:
             solution = coordinate_descent.solve(layout, problem, state, work.descent_passes, watch, max_dual)
         if solution is None or (not solution.converged and solution.certificate.dual < max_dual):
             solution = newton.solve(layout, problem, state, work, watch, max_dual)
-        return self._in_given_columns(layout, solution)
+        return self._in_given_columns(layout, solution, summing_error(layout, problem, solution))
 
-    def _in_given_columns(self, layout: Layout, solution: Solution) -> tuple[Solution, Weights]:
+    def _in_given_columns(self, layout: Layout, solution: Solution, rounding: float) -> tuple[Solution, Weights]:
         assert solution.plane is not None
-        certificate, stretch = solution.certificate, solution.certificate.stretch
-        weights, bias = solution.plane[:-1], certificate.bias
+        certificate, weights, shift = solution.certificate, solution.plane[:-1], 0.0
         if layout.is_linked:
             weights = plain_weights(layout.links, weights)
-        if self._origin.size:
-            places = np.minimum(layout.columns.searchsorted(self._moved), layout.width - 1)
-            bias -= float(weights[places] @ (self._origin * (layout.columns[places] == self._moved)))
-        certificate = certificate._replace(
-            bias=bias * stretch,
-            norm_squared=certificate.norm_squared * stretch**2,
-            violation=certificate.stretched_violation,
-        )
-        solution = replace(solution, multipliers=solution.multipliers * stretch, certificate=certificate)
-        used = np.flatnonzero(weights)
-        return solution, Weights(layout.columns[used], weights[used] * stretch)
+        if self._origin is not None:
+            shift = float(np.einsum("i,i", weights, self._origin[layout.columns]))  # Not BLAS, which has threads.
+        bias, _, primal, dual, norm_squared, imbalance, stretch = certificate
+        violation, multipliers = max(stretched_violation(certificate), rounding), solution.multipliers
+        if stretch != 1:
+            weights, multipliers, norm_squared = weights * stretch, multipliers * stretch, norm_squared * stretch**2
+        certificate = Certificate((bias - shift) * stretch, violation, primal, dual, norm_squared, imbalance, stretch)
+        used = (weights != 0).nonzero()[0]
+        solution = solution._replace(multipliers=multipliers, certificate=certificate)
+        return solution, Weights(self._columns[layout.columns[used]], weights[used])
 
     def _max_dual(self) -> float:
         """Any dual objective D proves that the margin is at most 1/√(2D).
