@@ -77,15 +77,17 @@ def learning_curve(data):
         task = Task(X, y, tuple(range(class_count)), np.ones(class_count))
         for multiclass in ("pairs", "rest"):
             fit = partial(_fit_perceptron, task, Options(algorithm="perceptron", multiclass=multiclass))
-            fit(None)
-            times, fits = race({"plain": partial(fit, None), "curve": partial(fit, LearningCurve(test, truth))}, 3)
+            curve = LearningCurve(test, truth)
+            model = fit(curve)
+            runs = {"plain": partial(fit, None), "curve": partial(fit, curve), "last": partial(curve.finish, model)}
+            times = race(runs, rounds=3)[0]
             yield {
                 "data": name,
                 "multiclass": multiclass,
-                "epochs": fits["plain"].evidence.iterations,
+                "epochs": model.evidence.iterations,
                 "training": duration(times["plain"]),
-                "with the curve": duration(times["curve"]),
-                "curve over training": f"{times['curve'] / times['plain'] - 1:.2f}",
+                "added by each epoch's accuracies": duration(times["curve"] - times["plain"] - times["last"]),
+                "scoring all test rows once": duration(times["last"]),
             }
 
 

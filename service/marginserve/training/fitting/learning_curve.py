@@ -5,7 +5,6 @@ training, it follows a fixed sample of the rows where they are many. The last te
 """
 
 from dataclasses import replace
-from typing import cast
 
 import numpy as np
 
@@ -16,9 +15,12 @@ from marginserve.training.evaluation import Epoch
 from marginserve.training.fitting.task import Fit, Task
 from marginserve.training.solvers.jit import compiled
 from marginserve.training.solvers.perceptron import Perceptrons
+from marginserve.training.solvers.perceptron_pairs import PairPerceptrons
 
 # This many scores fit in the cache, and take too little time for a smaller sample to be worth it.
 BLOCK_SCORES = 2**16
+# Fewer rows would show nothing.
+MIN_SAMPLE = 100
 
 
 class LearningCurve:
@@ -33,9 +35,9 @@ class LearningCurve:
         by_pairs = multiclass == "pairs" and count > 2
         boundary_count = count * (count - 1) // 2 if multiclass == "pairs" else count
         visits = len(task.labels) * 2 // count if by_pairs else len(task.labels)
-        # A product with dense rows scores a row for several pairs in the time that training visits it for one.
-        affordable = visits if by_pairs and isinstance(task.vectors, np.ndarray) else visits // 4
-        limit = max(affordable, BLOCK_SCORES // boundary_count)
+        # Pairs score their sample a column at a time, which is quicker than training's visits to the rows.
+        affordable = visits // 2 if by_pairs else visits // 5
+        limit = max(affordable, BLOCK_SCORES // boundary_count, MIN_SAMPLE)
         train, self._train_labels = _sample(task.vectors, task.labels, limit)
         test, self._test_labels = _sample(*self._test, limit)
         self._samples = train, test if columns is None else test[:, columns]
@@ -43,10 +45,10 @@ class LearningCurve:
         self._vote = VOTES[multiclass].without_distances(count)
 
     def record(self, perceptrons: Perceptrons) -> None:
-        if self._tournament:
+        if self._tournament and isinstance(perceptrons, PairPerceptrons):
             train, test = np.split(self._tournament.winners(perceptrons), [len(self._train_labels)])
         else:
-            weights, bias = perceptrons.planes(np.arange(len(perceptrons.mistakes)))
+            weights, bias = perceptrons.planes()
             scorer = LinearScorer(np.ascontiguousarray(dense(weights)))
             train, test = (self._winners(scorer, bias, vectors) for vectors in self._samples)
         tested = _accuracy(test, self._test_labels) if len(test) else None
@@ -72,12 +74,13 @@ class Tournament:
     """The vote of pairs on fixed rows, from epoch to epoch. A pair that has stopped learning is not scored again."""
 
     def __init__(self, vectors: Matrix, class_count: int) -> None:
-        self._columns = vectors.T if isinstance(vectors, np.ndarray) else sparse(vectors.T)
+        is_dense, ones = isinstance(vectors, np.ndarray), np.ones((1, vectors.shape[0]))
+        self._columns = stack_rows([vectors.T, ones] if is_dense else [sparse(vectors.T), sparse(ones)])
         self._pair_classes = np.column_stack(np.triu_indices(class_count, 1))
         self._learning = np.arange(len(self._pair_classes))
         self._settled = np.zeros((2, class_count, vectors.shape[0]))  # Wins and total scores of the stopped pairs.
 
-    def winners(self, perceptrons: Perceptrons) -> Ints:
+    def winners(self, perceptrons: PairPerceptrons) -> Ints:
         has_stopped = perceptrons.mistakes[self._learning] == 0
         self._play(perceptrons, self._learning[has_stopped], self._settled)
         self._learning = self._learning[~has_stopped]
@@ -87,21 +90,19 @@ class Tournament:
         winners: Ints = totals.argmax(axis=0)
         return winners
 
-    def _play(self, perceptrons: Perceptrons, pairs: Ints, standings: Floats) -> None:
+    def _play(self, perceptrons: PairPerceptrons, pairs: Ints, standings: Floats) -> None:
         step = max(64, 2 * BLOCK_SCORES // standings.shape[2])
         for at in range(0, len(pairs), step):
             block = pairs[at : at + step]
-            weights, bias = perceptrons.planes(block)
-            scores = np.ascontiguousarray(dense(cast("Matrix", weights.T @ self._columns)))
-            _tally(scores, bias, self._pair_classes[block], standings[0], standings[1])
+            _tally(perceptrons.scores(block, self._columns), self._pair_classes[block], standings[0], standings[1])
 
 
 @compiled
-def _tally(scores: Floats, bias: Floats, pair_classes: Ints, wins: Floats, totals: Floats) -> None:
+def _tally(scores: Floats, pair_classes: Ints, wins: Floats, totals: Floats) -> None:
     for pair in range(len(scores)):
         first, second = pair_classes[pair, 0], pair_classes[pair, 1]
         for row in range(scores.shape[1]):
-            score = scores[pair, row] + bias[pair]
+            score = scores[pair, row]
             wins[first, row] += score >= 0
             wins[second, row] += score < 0
             totals[first, row] += score

@@ -1,9 +1,11 @@
 """Fit perceptrons, for pairs of classes or for each class against the rest."""
 
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from marginserve.core.matrix import Floats, Ints, Matrix, all_finite, sparse, stored_values
 from marginserve.core.scorers import LinearScorer
@@ -31,12 +33,14 @@ def fit_perceptron(task: Task, options: Options, threads: Threads, curve: Learni
     perceptrons = kind(_lesson(task, options), np.random.default_rng(options.seed), threads.count)
     if curve:
         curve.start(task, columns, multiclass)
-    with np.errstate(over="ignore", invalid="ignore"):  # Overflow is looked for below.
+    # After each of the curve's products, BLAS's idle threads would spin on the cores that training needs.
+    one_blas_thread = threadpool_limits(1, "blas") if curve and class_count > 2 else nullcontext()
+    with one_blas_thread, np.errstate(over="ignore", invalid="ignore"):  # Overflow is looked for below.
         _run_epochs(perceptrons, task, options.epochs, threads, curve)
         norms, margins = perceptrons.norms_and_margins()
     if not all_finite(norms):
         raise FitError("The perceptron's weights overflowed. Use --scale standard or a smaller --learning-rate.")
-    weights, bias = perceptrons.planes(np.arange(len(perceptrons.mistakes)))
+    weights, bias = perceptrons.planes()
     scorer = LinearScorer(_with_all_columns(weights, columns, width))
     fit = Fit(scorer, bias, norms, margins, Supports.of(()), _evidence(perceptrons), multiclass)
     if curve:

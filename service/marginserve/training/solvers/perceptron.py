@@ -13,7 +13,7 @@ import numpy as np
 
 from marginserve.core.matrix import MAX_DENSE_CELLS, Floats, Ints, Mask, Matrix
 from marginserve.errors import FitError
-from marginserve.training.solvers.jit import compiled, inlined
+from marginserve.training.solvers.jit import compiled, inlined, unsigned
 from marginserve.training.solvers.rows import Rows, add_row, entries
 
 
@@ -39,8 +39,8 @@ class Perceptrons(ABC):
         """Work for one thread each, which together runs this many more epochs."""
 
     @abstractmethod
-    def planes(self, boundaries: Ints) -> tuple[Matrix, Floats]:
-        """Their weights, with the shape (columns, boundaries), and their biases.
+    def planes(self) -> tuple[Matrix, Floats]:
+        """The weights, with the shape (columns, boundaries), and the biases.
 
         If averaged, a plane is the mean over all visits until one is found that makes no mistake.
         """
@@ -66,12 +66,14 @@ def margins_from(least_scores: Floats, norms: Floats) -> Floats:
 @compiled
 def mark_filled(rows: Rows, labels: Ints, filled: Mask, is_full: Mask) -> None:
     """`is_full` starts as False for each class, and spares the reading of dense rows that can add nothing."""
+    bias = unsigned(filled.shape[1] - 1)
     for row in range(len(labels)):
         if not is_full[labels[row]]:
             marks, count = filled[labels[row]], 0
             columns, values = entries(rows, row)
             for at in range(len(values)):
-                marks[columns[at]] |= values[at] != 0
+                # A zero marks the bias instead, which takes neither a branch nor a read.
+                marks[unsigned(columns[at]) if values[at] != 0 else bias] = True
                 count += values[at] != 0
             is_full[labels[row]] = count == len(marks) - 1
 

@@ -5,16 +5,16 @@ A pair spreads its plane out in a scratch vector for as long as it trains.
 """
 
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import partial
 from typing import NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from marginserve.core.matrix import Floats, Ints, Mask, Matrix, Sparse, sparse
-from marginserve.training.solvers.jit import RandomState, compiled, inlined, inner, shuffle
+from marginserve.core.matrix import Floats, Ints, Mask, Matrix, sparse
+from marginserve.training.solvers.jit import RandomState, compiled, inlined, inner, prefetch, shuffle
 from marginserve.training.solvers.perceptron import Lesson, Perceptrons, check_weight_count, correct, margins_from
-from marginserve.training.solvers.rows import Rows, dot, inner_product, prefetch_row
+from marginserve.training.solvers.rows import Rows, add_row, as_rows, dot, inner_product, prefetch_row
 
 
 class Layout(NamedTuple):
@@ -52,14 +52,21 @@ class PairPerceptrons(Perceptrons):
         learning, step = self.mistakes.nonzero()[0], self._thread_count
         return [partial(self._train, learning[at::step].copy(), epochs) for at in range(min(step, len(learning)))]
 
-    def planes(self, boundaries: Ints) -> tuple[Matrix, Floats]:
-        finals = self._state.finals
-        bias = finals[self._layout.weight_starts[boundaries + 1] - 1]
-        if len(self.mistakes) * self._plane_size > 4 * len(finals):
-            return cast("Matrix", self._sparse_planes[boundaries][:, :-1].T), bias
-        table = np.zeros((len(boundaries), self._plane_size))
-        _spread_all(self._layout, finals, boundaries, table)
-        return table[:, :-1].T, bias
+    def planes(self) -> tuple[Matrix, Floats]:
+        finals, count = self._state.finals, len(self.mistakes)
+        bias = finals[self._layout.weight_starts[1:] - 1]
+        if count * self._plane_size <= 4 * len(finals):
+            return self._dense_planes(np.arange(count))[:, :-1].T, bias
+        columns, starts = self._layout.columns.view(np.int32), self._layout.weight_starts.astype(np.int32)
+        return cast("Matrix", sparse((finals, columns, starts), (count, self._plane_size))[:, :-1].T), bias
+
+    def scores(self, pairs: Ints, columns: Matrix) -> Floats:
+        """z, with the shape (pairs, rows). `columns` is the rows transposed, with a line of ones for the bias."""
+        if isinstance(columns, np.ndarray):
+            return self._dense_planes(pairs) @ columns
+        scores = np.zeros((len(pairs), columns.shape[1]))
+        _score_columns(as_rows(columns), self._layout, self._state.finals, pairs, scores)
+        return scores
 
     def norms_and_margins(self) -> tuple[Floats, Floats]:
         norms, least = np.empty(len(self.mistakes)), self._state.least_scores.copy()
@@ -70,12 +77,10 @@ class PairPerceptrons(Perceptrons):
         plane, lag = np.zeros(self._plane_size), np.zeros(self._plane_size * self._lesson.averaged)
         _train(self._lesson.rows, self._lesson.rates, self._layout, self._state, plane, lag, pairs, epochs)
 
-    @cached_property
-    def _sparse_planes(self) -> Sparse:
-        """It shares its values with the state, so it follows the training."""
-        index_type = np.int32  # There are at most MAX_DENSE_CELLS weights.
-        columns, starts = self._layout.columns.view(index_type), self._layout.weight_starts.astype(index_type)
-        return sparse((self._state.finals, columns, starts), (len(self.mistakes), self._plane_size))
+    def _dense_planes(self, pairs: Ints) -> Floats:
+        table = np.zeros((len(pairs), self._plane_size))
+        _spread_all(self._layout, self._state.finals, pairs, table)
+        return table
 
 
 def _list_columns(filled: Mask) -> tuple[Ints, NDArray[np.uint32]]:
@@ -147,6 +152,8 @@ def _epoch(rows: Rows, rates: Floats, visits: Ints, plane: Floats, lag: Floats, 
     """The number of mistakes, and the least |z| of the other rows."""
     mistakes, least = 0, np.inf
     for at in range(len(visits)):
+        if not rows.dense_width:
+            prefetch(rows.starts, visits[min(at + 16, len(visits) - 1)] >> 1)
         prefetch_row(rows, visits[min(at + 6, len(visits) - 1)] >> 1)
         row, is_positive = visits[at] >> 1, visits[at] & 1
         score = dot(rows, row, plane) + plane[-1]
@@ -170,6 +177,14 @@ def _measure(rows: Rows, layout: Layout, state: State, plane: Floats, norms: Flo
                 least[pair] = min(least[pair], (2 * (visit & 1) - 1) * (dot(rows, visit >> 1, plane) + plane[-1]))
                 if least[pair] <= 0:
                     break
+
+
+@compiled
+def _score_columns(columns: Rows, layout: Layout, weights: Floats, pairs: Ints, scores: Floats) -> None:
+    for line in range(len(pairs)):
+        own = scores[line]
+        for at in _weight_places(layout, pairs[line]):
+            add_row(columns, layout.columns[at], weights[at], own)
 
 
 @compiled

@@ -49,9 +49,8 @@ class RestPerceptrons(Perceptrons):
             if team.mistakes.any()
         ]
 
-    def planes(self, boundaries: Ints) -> tuple[Matrix, Floats]:
+    def planes(self) -> tuple[Matrix, Floats]:
         table = self._final_planes().T
-        table = table if len(boundaries) == len(self.mistakes) else table.take(boundaries, axis=1)
         return table[:-1], table[-1].copy()
 
     def norms_and_margins(self) -> tuple[Floats, Floats]:
