@@ -12,7 +12,7 @@ from marginserve.errors import StoreError
 from marginserve.store import format_1
 from marginserve.store.versions import Store, Stored
 from marginserve.training.solvers.jit import compiled
-from marginserve.training.solvers.rows import Rows, as_rows, column_at, entries
+from marginserve.training.solvers.rows import Rows, as_rows, entries
 
 HASHES_FILE = "row_hashes.npy"
 
@@ -47,7 +47,7 @@ def _add_values(rows: Rows, hashes: Any) -> None:
         total = hashes[row]
         for at in range(len(values)):
             value = values[at] if values[at] == values[at] else np.inf  # NaN has many bit patterns.
-            bits = np.float64(value).view(np.uint64) + np.uint64(column_at(columns, at))
+            bits = np.float64(value).view(np.uint64) + np.uint64(columns[at])
             bits = (bits ^ (bits >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
             bits = (bits ^ (bits >> np.uint64(29))) * np.uint64(0xBF58476D1CE4E5B9)
             total += bits if value != 0 else np.uint64(0)

@@ -46,9 +46,10 @@ class SvmFitter:
         self._count = len(task.classes) if self._is_rest else len(task.pairs)
         self._row_costs = task.class_weights[task.labels] * (1.0 if task.row_weights is None else task.row_weights)
         self._solver = _make_solver(task, options, threads, self._count)
-        # One linear problem gains nothing from a thread, and needs one only if it could outlast a Ctrl-C.
-        is_lone = self._count == 1 and isinstance(self._solver, LinearSolver)
-        self._run = threads.runner(task.size // 100 if is_lone else task.size)
+        # One problem gains nothing from a thread, and needs one only if it could outlast a Ctrl-C. Many tiny ones
+        # spend their time in Python, where threads only take turns.
+        size = task.size // 100 if self._count == 1 else task.size * min(1, 10 / len(task.classes))
+        self._run = threads.runner(task.size if self._is_rest else int(size))
         self._warm_starts, self._max_steps = warm_starts, max_steps
         self._previous: dict[int, Solution] = {}
 

@@ -29,7 +29,9 @@ def linear_scorer(task: Task, weights: Sequence[Weights]) -> LinearScorer:
 
     index: Any = np.int32 if max(starts[-1], shape[0]) < 2**31 else np.int64
     columns, values = (np.concatenate(parts) for parts in zip(*weights, strict=True))
-    return LinearScorer(sparse(csc_array((values, columns.astype(index), starts.astype(index)), shape)))
+    by_column: Any = csc_array((values, columns.astype(index), starts.astype(index)), shape).tocsr()
+    by_column.has_canonical_format = True  # Which spares a pass over all the columns to find out.
+    return LinearScorer(by_column)
 
 
 def kernel_scorer(task: Task, kernel: Kernel, supports: Sequence[Support]) -> KernelScorer:

@@ -6,7 +6,7 @@ import numpy as np
 
 from marginserve.core.matrix import Floats, Ints, Matrix, Sparse, dense
 from marginserve.training.solvers.jit import compiled, unsigned
-from marginserve.training.solvers.rows import Rows, as_matrix, as_rows, entries, sparse_rows
+from marginserve.training.solvers.rows import Rows, as_rows, entries, sparse_rows
 
 SAMPLE_ROWS = 63
 
@@ -40,17 +40,17 @@ def _full_columns(vectors: Sparse) -> Ints:
     return np.flatnonzero(np.bincount(vectors.indices) == count)
 
 
-def recentred_sparse(vectors: Matrix, origin: Floats, links: Floats | None = None) -> Any:
+def recentred_sparse(vectors: Matrix, origin: Floats, links: Floats | None = None) -> Rows:
     """Each value less its column's origin or, in dense rows where `links` is 1, less the next value."""
     if not isinstance(vectors, np.ndarray) and not origin.any():
-        return vectors
+        return as_rows(vectors)
     rows, links = as_rows(vectors), np.zeros(len(origin)) if links is None else links
     starts, line = np.zeros(vectors.shape[0] + 1, np.int64), np.empty(len(origin))
     # The first pass only counts, so that no more memory is taken than the result needs.
     _differences(rows, origin, links, line, starts, np.empty(0), np.empty(0, np.int32))
     data, indices = np.empty(starts[-1] + 1), np.empty(starts[-1] + 1, np.int32)
     _differences(rows, origin, links, line, starts, data, indices)
-    return as_matrix(sparse_rows(starts, indices[:-1], data[:-1]), len(origin))
+    return sparse_rows(starts, indices[:-1], data[:-1])
 
 
 @compiled

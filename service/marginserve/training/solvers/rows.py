@@ -61,11 +61,6 @@ def entries(rows: Rows, row: int) -> tuple[Any, Floats]:
 
 
 @inlined
-def column_at(columns: Any, position: int) -> Any:
-    return columns[position]
-
-
-@inlined
 def dot(rows: Rows, row: int, weights: Floats) -> float:
     columns, values = rows.columns, rows.values
     at, stop = span(rows, row)

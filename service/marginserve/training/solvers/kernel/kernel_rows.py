@@ -10,12 +10,11 @@ from typing import Any, NamedTuple
 
 import numba
 import numpy as np
-from scipy.sparse import csr_array
 
 from marginserve.core.kernels import Kernel
-from marginserve.core.matrix import Floats, Ints, Sparse
+from marginserve.core.matrix import Floats, Ints, dense
 from marginserve.training.solvers.jit import by_type, compiled, inlined, inner, larger, viewing
-from marginserve.training.solvers.rows import Rows, as_rows, entries
+from marginserve.training.solvers.rows import Rows, as_matrix, entries
 
 LANES = 64  # Panels are padded to a multiple of this, which spares every loop a slow remainder.
 DENSE_SHARE = 1 / 24  # A column filled in this share of the rows is quicker to handle as a dense one.
@@ -37,34 +36,32 @@ class Points(NamedTuple):
     degree: int  # 0 for rbf.
 
 
-def make_points(vectors: Sparse, kernel: Kernel, dtype: type[np.floating[Any]]) -> Points:
-    count, width = vectors.shape
-    rows, is_rbf = as_rows(vectors), kernel.name == "rbf"
+def make_points(rows: Rows, width: int, kernel: Kernel, dtype: type[np.floating[Any]]) -> Points:
+    """The rows are sparse."""
+    count, total, is_rbf = len(rows.starts) - 1, len(rows.values), kernel.name == "rbf"
     filled, reach = _survey(rows, count, width)
-    wide = np.flatnonzero(kernel.wide_columns(reach))
+    wide = kernel.wide_columns(reach).nonzero()[0]
     common = filled >= DENSE_SHARE * count
     common[wide] = False
-    lines = np.where(common, np.cumsum(common) - 1, RARE)
+    lines = np.where(common, common.cumsum() - 1, RARE)
     lines[wide] = WIDE
     scale = math.sqrt(2 * kernel.gamma / math.log(2) if is_rbf else kernel.gamma)
     points = Points(
         bounds=np.zeros(2 * count + 1, dtype=np.int64),
-        columns=np.empty(vectors.nnz, dtype=np.uint32),
-        values=np.empty(vectors.nnz, dtype=dtype),
+        columns=np.empty(total, dtype=np.uint32),
+        values=np.empty(total, dtype=dtype),
         bases=np.full(count, kernel.coef0 / 2, dtype=dtype),
-        wide=np.ascontiguousarray(vectors[:, wide].toarray() * scale) if wide.size else np.empty((count, 0)),
+        wide=np.ascontiguousarray(dense(as_matrix(rows, width)[:, wide]) * scale)
+        if wide.size
+        else np.empty((count, 0)),
         full=np.empty((0, 0), dtype),
-        common_count=int(common.sum()),
+        common_count=int(np.count_nonzero(common)),
         width=width,
         degree=0 if is_rbf else kernel.degree,
     )
+    if points.common_count >= MIN_BLAS_WIDTH and 2 * total > count * width and (common | (filled == 0)).all():
+        points = points._replace(full=np.zeros((count, points.common_count), dtype))
     _fill_points(rows, lines, scale, points)
-    is_full = 2 * vectors.nnz > count * width and (common | (filled == 0)).all()
-    if is_full and points.common_count >= MIN_BLAS_WIDTH:
-        full = csr_array(
-            (points.values, points.columns.view(np.int32), vectors.indptr), (count, points.common_count)
-        ).toarray()
-        return points._replace(full=full)
     return points
 
 
@@ -96,6 +93,8 @@ def _fill_points(rows: Rows, lines: Ints, scale: float, points: Points) -> None:
                 line = lines[columns[at]]
                 if line == RARE if part else line >= 0:
                     points.columns[end], points.values[end] = columns[at] if part else line, scale * values[at]
+                    if len(points.full):
+                        points.full[row, line] = points.values[end]
                     norm += np.float64(points.values[end]) ** 2
                     end += 1
             points.bounds[2 * row + part + 1] = end

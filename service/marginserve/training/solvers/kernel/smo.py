@@ -38,6 +38,7 @@ from marginserve.training.solvers.problem import (
     snap_to_bounds,
 )
 from marginserve.training.solvers.recentring import recentred_sparse, typical_row
+from marginserve.training.solvers.rows import squared_norms
 
 WORKING_SET = 2048
 WHOLE_SET = 4096  # This many active rows or fewer are one working set.
@@ -57,13 +58,14 @@ class KernelSolver:
             vectors = without_empty_columns(vectors)[0]
         # Only distances are the same from every origin.
         origin = typical_row(vectors)[0] if kernel.name == "rbf" else np.zeros(vectors.shape[1])
-        self._vectors = recentred_sparse(vectors, origin)
+        self._rows, self._width = recentred_sparse(vectors, origin), vectors.shape[1]
         with np.errstate(over="ignore"):
             if kernel.name == "rbf":
                 self.diagonal = np.ones(vectors.shape[0])
                 self._rounding = 1 - self.single.bases
             else:
-                norms: Floats = self._vectors.power(2).sum(axis=1)
+                norms = np.empty(vectors.shape[0])
+                squared_norms(self._rows, norms)
                 self.diagonal = (kernel.gamma * norms + kernel.coef0) ** kernel.degree
                 self._rounding = kernel.degree * np.sqrt(self.diagonal * self.diagonal.max())
         if not np.isfinite(self.diagonal.max() * self.diagonal.max() if kernel.name == "poly" else 0):
@@ -72,11 +74,11 @@ class KernelSolver:
 
     @cached_property
     def single(self) -> Points:
-        return make_points(self._vectors, self.kernel, np.float32)
+        return make_points(self._rows, self._width, self.kernel, np.float32)
 
     @cached_property
     def double(self) -> Points:
-        return make_points(self._vectors, self.kernel, np.float64)
+        return make_points(self._rows, self._width, self.kernel, np.float64)
 
     def rounding_error(self, ids: Ints, multipliers: Floats, is_single: bool) -> float:
         """What rounding may have added to a score: independent errors, each in step with its row's size."""

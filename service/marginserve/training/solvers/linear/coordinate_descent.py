@@ -49,7 +49,8 @@ def solve(
         if (over := excess(certificate)) <= 1 or not certificate.dual < max_dual:
             break
         history.append((passes, math.log(over)))
-        if passes > max_passes or _passes_left(history) > max_passes:
+        has_pace = len(history) > 2 or (len(history) == 2 and passes > max_passes / 10)
+        if passes > max_passes or (has_pace and _passes_left(history) > max_passes):
             break
         watch(int(passes), certificate.violation)
         reach = certificate.violation
@@ -60,8 +61,6 @@ def solve(
 
 def _passes_left(history: list[tuple[float, float]]) -> float:
     """At the pace of the later half of the rounds. Each entry is the passes so far, and the log of the excess."""
-    if len(history) < 3:
-        return 0.0
     (then, earlier), (now, _) = history[(len(history) - 2) // 2], history[-1]
     left = min(each for _, each in history[-2:])
     return (now - then) * left / (earlier - left) if earlier > left else np.inf

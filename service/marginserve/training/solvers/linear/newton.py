@@ -89,8 +89,8 @@ def _rounds(
                 found, is_found = Certificate(bias, violation, primal, dual, norm_squared, imbalance, stretch), True
                 _copy_state(state, best)
         is_verified = excess(found) <= 1
-        # One round past the tolerance costs little, and usually lands on the exact optimum.
-        if is_verified and (polishes > 0 or excess(certificate) < 1e-3 or sigma == max_sigma):
+        # While rounds are short, one past the tolerance costs little and usually lands on the exact optimum.
+        if is_verified and (polishes > 0 or taken > 8 or excess(certificate) < 1e-3 or sigma == max_sigma):
             break
         if polishes == MAX_POLISHES or not certificate.dual < max_dual or steps > MAX_TOTAL_STEPS:
             break

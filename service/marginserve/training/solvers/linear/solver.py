@@ -13,7 +13,7 @@ from marginserve.training.solvers.linear.rounding import summing_error
 from marginserve.training.solvers.linear.work import Work
 from marginserve.training.solvers.problem import Certificate, Problem, Solution, Watcher, stretched_violation
 from marginserve.training.solvers.recentring import recentred_sparse, sample_rows, typical_row
-from marginserve.training.solvers.rows import as_rows
+from marginserve.training.solvers.rows import Rows, as_rows
 
 DENSE_FROM = 0.3  # The share of the cells with a value, from which dense rows are the quicker.
 # Coordinate descent is tried only if Newton's method would cost more passes than it needs on easy rows.
@@ -40,9 +40,11 @@ class LinearSolver:
         else:
             self._columns = np.arange(vectors.shape[1])
         if links is None:
-            vectors, origin, links = _simplest_form(vectors)
+            rows, origin, links = _simplest_form(vectors)
             self._origin = origin if np.count_nonzero(origin) else None
-        self._layout = Layout(as_rows(vectors), vectors.shape[0], links, np.arange(vectors.shape[1]))
+        else:
+            rows = as_rows(vectors)
+        self._layout = Layout(rows, vectors.shape[0], links, np.arange(vectors.shape[1]))
 
     def solve(
         self, problem: Problem, watch: Watcher, start: Solution | None = None, max_dual: float | None = None
@@ -91,7 +93,7 @@ class LinearSolver:
         return float(0.5e14 / reach[reach > 0].min() ** 2) if reach.any() else 0.0
 
 
-def _simplest_form(vectors: Matrix) -> tuple[Matrix, Floats, Floats]:
+def _simplest_form(vectors: Matrix) -> tuple[Rows, Floats, Floats]:
     """The rows with as few values as a new origin or links can leave; that origin; and those links."""
     origin, filled = typical_row(vectors)
     width = vectors.shape[1]
@@ -104,5 +106,5 @@ def _simplest_form(vectors: Matrix) -> tuple[Matrix, Floats, Floats]:
     if width > 32 and filled < DENSE_FROM:
         return recentred_sparse(vectors, origin), origin, zeros
     if (np.abs(origin) > np.ptp(sample, axis=0) / 4).any():
-        return vectors - origin, origin, zeros
-    return vectors, zeros, zeros  # Centred enough already, which saves a copy.
+        return as_rows(vectors - origin), origin, zeros
+    return as_rows(vectors), zeros, zeros  # Centred enough already, which saves a copy.
