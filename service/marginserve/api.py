@@ -52,15 +52,16 @@ def train(
     return Publisher(_open_store(store), force, fresh, scheduler).publish(Recipe.of(name, data, options))
 
 
-def fit(X: Any, y: Any, *, sample_weight: Any = None, nullable: Any = (), **options: Any) -> Model:
+def fit(X: Any, y: Any, *, sample_weight: Any = None, nullable: Any = (), text: Any = (), **options: Any) -> Model:
     """Fit exactly what is asked, on every row and every column. Nothing is searched, tested or published.
 
     Args:
-        X: An array, a list of rows, a SciPy sparse matrix, or a pandas or Polars dataframe. A dataframe's columns are
-            read as a file's are, but one that `train` would leave out as free text or dates is refused.
+        X: An array, a list of rows or of texts, a SciPy sparse matrix, or a pandas or Polars dataframe. A dataframe's
+            columns are read as a file's are, but one that `train` would leave out as ids or dates is refused.
         y: A label for each row: all text, all numbers or all booleans.
         sample_weight: A number for each row, 0 or more. It multiplies the row's C or learning rate.
         nullable: The columns that may have gaps later though `X` has none there, or "all".
+        text: The columns of a dataframe to read as free text, beside those that plainly are.
         **options: The flags of `marginserve train` that describe the model, one value each, such as `algorithm`,
             `kernel`, `C`, `scale`, `class_weight` and `positive`.
 
@@ -77,7 +78,9 @@ def fit(X: Any, y: Any, *, sample_weight: Any = None, nullable: Any = (), **opti
 
     check_names(options, Options.declared())
     checked = Options(**options)
-    dataset = from_arrays(X, y, sample_weight, DECLARED["nullable"].parse("nullable", nullable))
+    dataset = from_arrays(
+        X, y, sample_weight, DECLARED["nullable"].parse("nullable", nullable), DECLARED["text"].parse("text", text)
+    )
     return fit_model(dataset.ready_to_train(checked.positive), checked)[0]
 
 

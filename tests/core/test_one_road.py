@@ -141,7 +141,7 @@ def test_a_file_and_its_dataframes_train_the_same_model(store, tmp_path, seed):
 def test_numbers_that_pandas_left_as_text(store):
     frame = customers().assign(id=[f"c-{at}" for at in range(300)])
     texts = frame.assign(income=frame["income"].map(str, na_action="ignore").fillna(" "))
-    with pytest.raises(DataError, match=r"'id' of X looks like an id or free text"):
+    with pytest.raises(DataError, match=r"'id' of X looks like an id"):
         marginserve.fit(texts.drop(columns="churn"), texts["churn"])
     by_text, by_number = (
         marginserve.fit(each.drop(columns=["id", "churn"]), frame["churn"]) for each in (texts, frame)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from marginserve.core.matrix import Floats
+from marginserve.core.matrix import Floats, Ints
 
 BINS = 11  # Up to ten for values.
 ODD_BIN = BINS - 1  # For gaps, and for what training never saw.
@@ -23,3 +23,8 @@ def decile_edges(values: Floats) -> Floats:
     # A little above the value, so that one that comes back a rounding error larger keeps its bin.
     edges[: len(cuts)] = cuts + 1e-9 * (ordered[-1] - ordered[0])
     return edges
+
+
+def value_bins(values: Floats, edges: Floats) -> Ints:
+    """`values` has a column, and `edges` a row, for each feature. NaN is a gap."""
+    return np.where(np.isnan(values), ODD_BIN, (values[:, :, None] > edges).sum(axis=2))

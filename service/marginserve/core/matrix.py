@@ -31,6 +31,13 @@ def sparse(source: Any, shape: tuple[int, int] | None = None) -> Sparse:
     return rows
 
 
+def csr(values: NDArray[Any], columns: NDArray[Any], starts: NDArray[Any], width: int) -> Sparse:
+    """From arrays that are in order already, which are neither copied nor converted."""
+    from scipy.sparse import csr_array
+
+    return csr_array((values, columns, starts), shape=(len(starts) - 1, width))
+
+
 def dense(rows: Matrix) -> Floats:
     return rows if isinstance(rows, np.ndarray) else rows.toarray()
 

@@ -13,9 +13,11 @@ from numpy.typing import NDArray
 from marginserve.core.features.features import Encoded, Features
 from marginserve.core.features.numbers import Numbers
 from marginserve.core.features.sparse import SparseNumbers
+from marginserve.core.features.text import Texts
 from marginserve.core.matrix import Floats, Ints, all_finite, sparse
 from marginserve.core.prediction import Label
 from marginserve.core.raw.cells import MatrixCells
+from marginserve.core.raw.columns import ArrayColumn, Column
 from marginserve.core.raw.python_values import (
     column_values,
     frame_column,
@@ -27,13 +29,20 @@ from marginserve.core.raw.python_values import (
 from marginserve.core.raw.spelling import GAP_WORDS, Spellings, find_columns
 from marginserve.data.classes import unify_numbers
 from marginserve.data.dataset import Dataset
-from marginserve.data.kind_inference import MANY_VALUES, infer_kind
+from marginserve.data.kind_inference import MANY_VALUES, Finding, infer_kind
 from marginserve.data.roles import read_columns
 from marginserve.errors import DataError, Fault, RowError, listing, shorten
 
 
-def from_arrays(X: Any, y: Any, weights: Any = None, nullable: Sequence[str] = ()) -> Dataset:
-    features, rows, faults = _from_frame(X) if is_frame(X) else _from_matrix(X)
+def from_arrays(X: Any, y: Any, weights: Any = None, nullable: Sequence[str] = (), text: Sequence[str] = ()) -> Dataset:
+    if is_frame(X):
+        features, rows, faults = _from_frame(X, text)
+    elif (texts := _as_texts(X)) is not None:
+        features, rows, faults = read_columns({"text": (Texts, texts)}, Spellings())
+    elif text:
+        raise DataError("text names columns, so X must be a dataframe.")
+    else:
+        features, rows, faults = _from_matrix(X)
     if faults:
         raise RowError(faults)
     if nullable and features.names:
@@ -48,6 +57,16 @@ def from_arrays(X: Any, y: Any, weights: Any = None, nullable: Sequence[str] = (
         raise DataError("y has gaps (None or NaN). Leave those rows out.")
     dataset = Dataset.labelled(features, rows, codes, meanings)
     return dataset if weights is None else replace(dataset, weights=_checked_weights(weights, dataset))
+
+
+def _as_texts(X: Any) -> Column | None:
+    """A list, a series or a flat array of strings, among which there may be gaps."""
+    if not isinstance(X, list | tuple) and len(getattr(X, "shape", ())) != 1:
+        return None
+    first = next((cell for cell in X if cell is not None and not isinstance(cell, float)), None)
+    if not isinstance(first, str):
+        return None
+    return ArrayColumn.of_list(list(X)) if isinstance(X, list | tuple) else ArrayColumn(column_values(X))
 
 
 def _from_matrix(X: Any) -> tuple[Features, Encoded, list[Fault]]:
@@ -68,17 +87,19 @@ def _numbered_features(width: int, gapped: tuple[int, ...]) -> Features:
     return Features((Numbers(names, tuple(at in has_gaps for at in range(width)), GAP_WORDS),), names)
 
 
-def _from_frame(frame: Any) -> tuple[Features, Encoded, list[Fault]]:
+def _from_frame(frame: Any, text: Sequence[str]) -> tuple[Features, Encoded, list[Fault]]:
     _check_shape(frame.shape)
     names, columns = frame_names(frame), {}
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise DataError(f"More than one column of X is called {listing(repeated)}. Rename one of them.")
+    texts = find_columns(text, names)
     for at, name in enumerate(names):
         column = frame_column(frame, at)
-        kind, objection, _ = infer_kind(name, at, column, GAP_WORDS)
+        kind, objection, _ = Finding(Texts) if at in texts else infer_kind(name, at, column, GAP_WORDS)
         if kind is None or objection == MANY_VALUES:
             raise DataError(
-                f"Column {shorten(name)} of X looks like {objection}. Drop it, or give it the category type."
+                f"Column {shorten(name)} of X looks like {objection}. Drop it, give it the category type, or name "
+                "it in `text`."
             )
         columns[name] = kind, column
     features, rows, faults = read_columns(columns, Spellings())

@@ -1,4 +1,4 @@
-"""Is a column a number, a category, or something that a model should not see? Files and dataframes alike ask here."""
+"""Is a column a number, a category, free text, or something that a model should not see? Every source asks here."""
 
 import re
 from functools import lru_cache
@@ -9,18 +9,21 @@ import numpy as np
 from marginserve.core.features.categories import Categories
 from marginserve.core.features.kind import Kind
 from marginserve.core.features.numbers import Numbers
+from marginserve.core.features.text import Texts
+from marginserve.core.features.text_terms import UNSPACED, character_sorts
 from marginserve.core.matrix import Floats, Ints
 from marginserve.core.raw.columns import Column
 from marginserve.core.raw.number_text import parse_number
 from marginserve.core.raw.spelling import fold
-from marginserve.data.identifiers import counts_up, is_id
+from marginserve.data.identifiers import counts_up, is_id, is_id_name, is_repeating_id
 from marginserve.errors import DataError, listing, shorten
 
 MAX_CATEGORIES = 1000  # Unless the user asks for the column.
 SAMPLE_ROWS = 10_000
 
 EMPTY, CONSTANT, ROW_ID = "empty", "the same in every row", "a row number or id"
-DATES, NESTED, MANY_VALUES = "dates or times", "lists or objects", "an id or free text"
+DATES, NESTED, MANY_VALUES = "dates or times", "lists or objects", "an id or a code with too many values"
+FREE_TEXT = "free text, which --text would use"
 
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DATE = re.compile(
@@ -29,6 +32,7 @@ _DATE = re.compile(
     re.IGNORECASE,
 )
 _NUMBER_WITH_UNIT = re.compile(r"[-+]?[\d.,]*\d\s*([^\d\s.,-][^\d]{0,9})")
+_WORD = re.compile(r"(?<!\S)[^\w\s]*[^\W\d_][^\s\d]*(?!\S)")  # With a digit it is a code.
 _ZERO_PADDED = re.compile(r"0[0-9]+")
 
 
@@ -49,7 +53,7 @@ def infer_kind(name: str, position: int, column: Column, gap_words: frozenset[st
         return _categories(column, gap_words, is_declared=True)
     # A million different words are slow to spell out, and a sample tells as much.
     finding = _of_words(name, sample, gap_words) if sample is not column else None
-    if finding and finding.objection in (DATES, MANY_VALUES):
+    if finding and finding.objection in (DATES, MANY_VALUES, FREE_TEXT):
         return finding
     return _of_words(name, column, gap_words) or _of_numbers(name, position, column, sample, gap_words)
 
@@ -64,7 +68,8 @@ def _of_words(name: str, column: Column, gap_words: frozenset[str]) -> Finding |
     present, distinct_numbers = len(word_rows) + len(numbers), len(np.unique(numbers))
     distinct_words = len({spellings[code] for code in np.flatnonzero(np.bincount(codes[word_rows])).tolist()})
     words = [spellings[code] for code in codes[word_rows[:1000]].tolist()]
-    if sum(bool(_DATE.match(word)) for word in words) > 0.9 * len(words) and 2 * len(word_rows) > present:
+    dates = sum(len(word) < 50 and bool(_DATE.match(word)) for word in words)  # A line of a log only starts with one.
+    if dates > 0.9 * len(words) and 2 * len(word_rows) > present:
         return _dates(column, gap_words)
     is_code = distinct_words > max(10, present / 20)  # Such as ticket numbers, some with letters.
     is_scale = distinct_numbers <= 10 and len(word_rows) >= max(3, present / 20)  # Such as 0, 1, 2, 3+.
@@ -76,7 +81,23 @@ def _of_words(name: str, column: Column, gap_words: frozenset[str]) -> Finding |
             f"Column {shorten(name)} holds numbers with a unit, such as {shorten(words[0])}. Remove the unit, or name "
             "the column in --ignore or --categorical."
         )
-    return _categories(column, gap_words)
+    finding = _categories(column, gap_words)
+    if is_id_name(name):
+        is_repeating = not finding.objection and is_repeating_id(name, list(column.distinct.counts().values()))
+        return Finding(Categories, ROW_ID) if is_repeating else finding
+    # The fewer the values, the longer they must be to count as sentences and not as the names of categories.
+    least = 1.5 if finding.objection else 3 if 2 * distinct_words > present else 4 if distinct_words > 12 else np.inf
+    if distinct_words > 1 and least < np.inf:
+        spread = [spellings[code] for code in codes[word_rows[:: len(word_rows) // 300 + 1]].tolist()]
+        return Finding(Texts, FREE_TEXT) if _mean_words(spread) >= least else finding
+    return finding
+
+
+def _mean_words(texts: list[str]) -> float:
+    """Where a script has no spaces, two characters count as a word."""
+    joined = " ".join(text[:200] for text in texts)
+    unspaced = np.count_nonzero(character_sorts(joined) == UNSPACED)
+    return max(len(_WORD.findall(joined)), int(unspaced) / 2) / len(texts)
 
 
 def _of_numbers(name: str, position: int, column: Column, sample: Column, gap_words: frozenset[str]) -> Finding:

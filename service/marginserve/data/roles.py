@@ -11,7 +11,7 @@ from marginserve.core.features.kinds import KINDS
 from marginserve.core.raw.cells import ColumnCells
 from marginserve.core.raw.columns import Column
 from marginserve.core.raw.spelling import Spellings, fold, match_columns
-from marginserve.data.kind_inference import CONSTANT, DATES, EMPTY, Finding, infer_kind
+from marginserve.data.kind_inference import CONSTANT, DATES, EMPTY, FREE_TEXT, MANY_VALUES, Finding, infer_kind
 from marginserve.data.readers.batch import TableBatch
 from marginserve.data.readers.table import Table, numbered_name
 from marginserve.errors import DataError, Fault, OptionError, listing, shorten
@@ -71,12 +71,16 @@ class Roles:
     ) -> tuple[Features, Encoded, list[Fault]]:
         candidates, is_chosen = self._candidates(label)
         columns = dict(zip(candidates, batch.cells.columns(candidates), strict=True))
-        kinds = {}
+        findings = {}
         for at, column in columns.items():
             given = self._given_kinds.get(at)
-            finding = Finding(given) if given else infer_kind(self._names[at], at, column, spellings.gap_words)
-            if kind := self._accept(at, finding, is_chosen):
-                kinds[at] = kind
+            findings[at] = Finding(given) if given else infer_kind(self._names[at], at, column, spellings.gap_words)
+        if not is_chosen and all(finding.objection for finding in findings.values()):
+            note = "is used as free text, since there is nothing else to learn from."
+            findings |= {
+                at: Finding(each.kind, note=note) for at, each in findings.items() if each.objection == FREE_TEXT
+            }
+        kinds = {at: kind for at, finding in findings.items() if (kind := self._accept(at, finding, is_chosen))}
         self._check_some_are_left(is_chosen and len(kinds) < len(candidates), bool(kinds))
         self._check_named_once(list(kinds))
         features, rows, faults = read_columns(
@@ -146,6 +150,7 @@ class Roles:
             raise DataError(f"Not every column in --features can be used: {reasons}.{dates}")
         if not has_any:
             remedy = f" --features takes {listing(self.usable, 3)} all the same." * bool(self.usable)
+            remedy += " --text reads a column's words and their pieces." * (MANY_VALUES in self.left_out.values())
             raise DataError(
                 f"No column is left to learn from beside the label{': ' * bool(reasons)}{reasons}.{remedy}{dates}"
             )

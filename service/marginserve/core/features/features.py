@@ -14,7 +14,14 @@ from marginserve.core.features.sparse import SparseNumbers
 from marginserve.core.matrix import Floats, Ints, Matrix, dense, sparse, stack_columns, stack_rows
 from marginserve.core.raw.cells import Cells, ColumnCells, MatrixCells
 from marginserve.core.raw.columns import ArrayColumn, Column
-from marginserve.core.raw.python_values import frame_column, frame_names, is_frame, is_sparse, real_numbers
+from marginserve.core.raw.python_values import (
+    column_values,
+    frame_column,
+    frame_names,
+    is_frame,
+    is_sparse,
+    real_numbers,
+)
 from marginserve.core.raw.spelling import find_columns
 from marginserve.core.record import Record
 from marginserve.errors import DataError, Fault, RowError
@@ -31,7 +38,8 @@ class Encoded:
 
     @classmethod
     def joined(cls, batches: Sequence["Encoded"]) -> Self:
-        return cls([stack_rows(parts) for parts in zip(*(batch.parts for batch in batches), strict=True)])
+        by_kind = zip(*(batch.parts for batch in batches), strict=True)
+        return cls([getattr(parts[0], "joined", stack_rows)(parts) for parts in by_kind])
 
     def __len__(self) -> int:
         count: int = self.parts[0].shape[0]
@@ -125,7 +133,9 @@ class Features(Record):
         if not self.spelled:
             with suppress(DataError):  # Then the cells are read one by one, and a fault is named.
                 return np.atleast_2d(real_numbers(source, "X"))
-        return np.atleast_2d(np.asarray(source, dtype=object))
+        cells = np.asarray(column_values(source) if hasattr(source, "to_list") else source, dtype=object)
+        # A list of values is one row, unless a row has just one.
+        return cells.reshape(-1, 1) if cells.ndim == self.count == 1 else np.atleast_2d(cells)
 
     def with_gap_words(self, words: frozenset[str]) -> Self:
         return replace(self, kinds=tuple(replace(kind, gap_words=kind.gap_words | words) for kind in self.kinds))

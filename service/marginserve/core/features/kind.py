@@ -21,7 +21,7 @@ from marginserve.core.record import Record
 from marginserve.errors import Fault
 from marginserve.options import Options
 
-Part: TypeAlias = Any  # A NumPy or SciPy array.
+Part: TypeAlias = Any  # A NumPy or SciPy array, or something with their `shape` and rows, and its own `joined`.
 Summary: TypeAlias = dict[str, Any]  # Arrays that tell what the training rows were like. No row can be recovered.
 
 NO_GAPS = "has no value, and training had no gaps there (--nullable allows them)"

@@ -8,9 +8,11 @@ from struct import pack
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from marginserve.core.matrix import Floats, Ints, Matrix, dense
 from marginserve.core.raw.columns import ArrayColumn, Column
+from marginserve.core.raw.spelling import spell
 
 NUMBER_TYPES = frozenset({int, float})
 
@@ -30,6 +32,10 @@ class Cells(ABC):
             codes, spellings = self.column(at).distinct
             found.append(np.array([table[text] for text in spellings], dtype=np.int64)[codes])
         return np.column_stack(found)
+
+    def spellings(self, width: int) -> NDArray[np.object_]:
+        """A new array with a string for each cell of the `width` columns."""
+        return np.column_stack([self.column(at).spellings() for at in range(width)])
 
 
 class ColumnCells(Cells):
@@ -80,3 +86,6 @@ class RowCells(Cells):
     def looked_up(self, tables: Sequence[Mapping[Any, int]]) -> Ints:
         found = map(getitem, cycle(tables), self.values)
         return np.frombuffer(pack(f"{len(self.values)}q", *found), np.int64).reshape(-1, self.width)
+
+    def spellings(self, width: int) -> NDArray[np.object_]:
+        return np.fromiter(map(spell, self.values), object, len(self.values)).reshape(-1, width)

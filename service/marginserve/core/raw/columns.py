@@ -62,6 +62,10 @@ class Column(ABC):
     @abstractmethod
     def distinct(self) -> Distinct: ...
 
+    @abstractmethod
+    def spellings(self) -> NDArray[np.object_]:
+        """Of each row, for a column in which few recur."""
+
     def spelling(self, row: int) -> str:
         return self.take(np.array([row])).distinct.spellings[0]
 
@@ -149,6 +153,9 @@ class ArrayColumn(Column):
         places = {cell: at for at, cell in enumerate(dict.fromkeys(cells))}
         codes = np.fromiter(map(places.__getitem__, cells), np.int64, len(cells))
         return Distinct(codes, [spell(cell) for cell in places])
+
+    def spellings(self) -> NDArray[np.object_]:
+        return np.fromiter(map(spell, self._cells), object, len(self))
 
     @cached_property
     def _cells(self) -> list[Any]:

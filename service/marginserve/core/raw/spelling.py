@@ -15,10 +15,10 @@ GAP_WORDS = frozenset({"", "?", "na", "n/a", "nan", "null", "\\n"}) | {
 
 def spell(value: object) -> str:
     """A value as a file would spell it, so that 3.0, 3 and "3" are one. None and NaN are empty."""
-    if isinstance(value, bytes):
-        value = value.decode(errors="backslashreplace")
     if isinstance(value, str):
         return value.strip() if value.isascii() else unicodedata.normalize("NFC", value.strip())
+    if isinstance(value, bytes):
+        return spell(value.decode(errors="backslashreplace"))
     if isinstance(value, float) and (value != value or value.is_integer()):
         return "" if value != value else str(int(value))
     return "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from marginserve.core.matrix import Floats, Ints
 from marginserve.core.raw.columns import Column, Declared, Distinct
@@ -79,6 +80,9 @@ class SeriesColumn(Column):
         spellings = text.unique().sort()
         codes = text.cast(pl.Enum(spellings)).to_physical().to_numpy().astype(np.int64)
         return Distinct(codes, [spell(each) for each in spellings.to_list()])
+
+    def spellings(self) -> NDArray[np.object_]:
+        return np.fromiter(map(spell, self.text().to_list()), object, len(self))
 
     def text(self) -> pl.Series:
         """Typed cells as a CSV file would spell them."""

@@ -13,14 +13,22 @@ export function buildForm(model) {
     return { feature, control, fault };
   });
   byId("fields").replaceChildren(...fields.map(({ feature, control, fault }) =>
-    element("div", {}, element("label", { htmlFor: control.id }, feature.name), control, fault)));
+    element("div", { className: feature.type }, element("label", { htmlFor: control.id }, feature.name), control, fault)));
 }
 
 function controlFor(feature) {
   if (feature.type === "sparse") return element("textarea", { rows: 4, spellcheck: false });
+  if (feature.type === "text") return element("textarea", { rows: 4, dir: "auto", placeholder: "Type or paste a text", onkeydown: submitOnEnter });
   if (feature.type === "number") return element("input", { autocomplete: "off", placeholder: feature.nullable ? "unknown" : "" });
   const options = (feature.categories ?? ["false", "true"]).map((value) => element("option", { value }, value));
   return element("select", {}, ...options, ...(feature.nullable ? [element("option", { value: "" }, "(unknown)")] : []));
+}
+
+// As in a chat, Shift and Enter make a new line. An input method uses Enter to pick a word.
+function submitOnEnter(event) {
+  if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
+  event.preventDefault();
+  event.target.form.requestSubmit();
 }
 
 // What does not parse is sent as typed. The service then says what is wrong with it.
@@ -35,6 +43,7 @@ export function readRow() {
 
 function valueOf({ feature, control }) {
   const text = control.value.trim();
+  if (feature.type === "text") return text.normalize(); // The form in which the service counts characters.
   if (text === "") return null;
   if (feature.type === "boolean") return text === "true";
   return feature.type === "number" && Number.isFinite(Number(text)) ? Number(text) : text;

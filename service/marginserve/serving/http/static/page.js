@@ -87,7 +87,7 @@ async function predict() {
   byId("result").hidden = false;
   byId("answer").hidden = byId("point").hidden = Boolean(reply.error);
   if (reply.error) return;
-  showPrediction(model, reply);
+  showPrediction(model, reply, body.features);
   markPoint(model.features?.map(({ name }) => body.features[name]));
 }
 

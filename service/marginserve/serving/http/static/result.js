@@ -1,16 +1,18 @@
 // One prediction: its label, where it lies, what made its score, and the request as a command.
 
 import { byId, element, rounded } from "./dom.js";
+import { showWords } from "./words.js";
 
 const MAX_TERMS = 10;
 
-export function showPrediction(model, prediction) {
+export function showPrediction(model, prediction, row) {
   byId("label").textContent = prediction.label;
   byId("warnings").textContent = (prediction.warnings ?? []).join(". ");
   for (const field of ["score", "distance_to_boundary", "distance_to_margin"]) byId(field).textContent = rounded(prediction[field]);
   const sides = "sign" in prediction ? model.classes : [prediction.label, prediction.runner_up];
   [byId("positive").textContent, byId("negative").textContent] = sides;
   showGauge(prediction);
+  showWords(prediction.explanation.words ?? [], row, sides);
   showTerms(prediction.explanation);
 }
 

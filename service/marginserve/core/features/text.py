@@ -1,0 +1,258 @@
+"""Features that hold free text, as TF-IDF vectors of hashed terms. A gap is an empty text.
+
+The part has the texts themselves, which are hashed a block at a time as they are scored. The model keeps no words,
+only the buckets that training saw and how rare each was.
+"""
+
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from types import NoneType
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from marginserve.core.binning import decile_edges, value_bins
+from marginserve.core.features.kind import Kind, Summary, json_type
+from marginserve.core.features.text_terms import (
+    BUCKET_BITS,
+    BUCKETS,
+    Block,
+    Counts,
+    Table,
+    blocks,
+    group_bits,
+    text_lengths,
+)
+from marginserve.core.matrix import Floats, Ints, Mask, Matrix, Sparse, csr, entry_rows, product
+from marginserve.core.raw.cells import Cells
+from marginserve.core.raw.spelling import fold
+from marginserve.errors import Fault
+from marginserve.options import Options
+
+MAX_CHARACTERS = 250_000  # Of one text.
+FEW_COLUMNS = 30_000  # Terms that only one row has are kept if there is this much room for them all.
+PAIR_WEIGHT = 0.8  # Beside 1 for the words and 1 for the pieces.
+
+DRIFT_CHARACTERS = 1000  # Drift looks at no more of a text.
+RARE_ROWS = 5  # To drift, a word is as good as new unless more rows had it.
+
+_DAMPED = np.append(0, 1 + np.log(np.arange(1, 256)))  # What a term counts for, by how often the row has it.
+
+
+class Passages:
+    """The part. Once `learn` has counted its terms, all the rows that are taken from it share that work."""
+
+    __slots__ = ("_counted", "_places", "texts")
+
+    def __init__(self, texts: Table, counted: Any = None, places: Ints | None = None) -> None:
+        self.texts, self._counted, self._places = texts, counted, places
+
+    @classmethod
+    def joined(cls, parts: Sequence["Passages"]) -> Self:
+        return cls(np.concatenate([part.texts for part in parts]))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.texts.shape
+
+    def __getitem__(self, rows: slice | Ints) -> "Passages":
+        return Passages(self.texts[rows], self._counted, None if self._places is None else self._places[rows])
+
+    def runs(self) -> Iterator[slice]:
+        return blocks(text_lengths(self.texts).sum(axis=1)) if len(self.texts) > 1 else iter([slice(None)])
+
+    def counts(self) -> Iterator[Counts]:
+        """A block at a time."""
+        for run in self.runs():
+            if self._places is None:
+                yield Block(self.texts[run]).counts()
+            else:
+                rows = self._counted[self._places[run]]
+                yield Counts(rows.data, rows.indices, rows.indptr)
+
+    def counted_buckets(self) -> NDArray[np.int32]:
+        """Each row's, one row after another."""
+        if self._places is None:
+            small = (each._replace(times=np.minimum(each.times, 255).astype(np.uint8)) for each in self.counts())
+            self._counted, self._places = _stacked(small, BUCKETS), np.arange(len(self.texts))
+            return np.asarray(self._counted.indices)
+        return np.asarray(self._counted[self._places].indices)
+
+
+@dataclass(frozen=True, eq=False)
+class Texts(Kind):
+    key = option = "text"
+    tensor_type = "BYTES"
+    json_types = frozenset({str, NoneType})
+    needs_spelling = True
+
+    max_columns: int = BUCKETS
+    buckets: NDArray[np.int32] = field(default_factory=lambda: np.empty(0, np.int32))  # Of each column, ascending.
+    rarities: Floats = field(default_factory=lambda: np.empty(0))  # Each column's inverse document frequency.
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "nullable", (True,) * len(self.names))
+
+    def read(self, cells: Cells) -> tuple[Passages, list[Fault]]:
+        texts, gap_words, faults = cells.spellings(len(self.names)), self.gap_words, []
+        lengths, flat = text_lengths(texts), texts.reshape(-1)
+        for at in (lengths.ravel() <= self._longest_gap_word).nonzero()[0].tolist():
+            if fold(flat[at]) in gap_words:
+                flat[at] = ""
+        if np.count_nonzero(is_long := lengths > MAX_CHARACTERS):
+            problem = f"is longer than the limit of {MAX_CHARACTERS:,} characters"
+            columns = zip(self.names, is_long.T, strict=True)
+            faults = [Fault(np.flatnonzero(rows), name, problem) for name, rows in columns if rows.any()]
+        return Passages(texts), faults
+
+    def type_fault(self, at: int, value: Any) -> str | None:
+        return None if type(value) in self.json_types else f"must be a string, not {json_type(value)}"
+
+    def gaps(self, part: Passages) -> Mask:
+        return np.asarray(part.texts == "")
+
+    def blank(self) -> Passages:
+        return Passages(np.full((1, len(self.names)), "", dtype=object))
+
+    def mixed(self, part: Passages, other: Passages, at: int) -> Passages:
+        return other if len(self.names) == 1 else Passages(super().mixed(part.texts, other.texts, at))
+
+    def only(self, part: Passages, kept: Sequence[int]) -> tuple[Self, Passages]:
+        kind, texts = super().only(part.texts, kept)
+        return kind, part if kind.names == self.names else Passages(texts)
+
+    def learn(self, part: Passages, options: Options) -> Self:
+        buckets, rows = np.unique(part.counted_buckets(), return_counts=True)
+        kept = np.flatnonzero(rows > (len(rows) > FEW_COLUMNS))
+        if len(kept) > self.max_columns:
+            kept = np.sort(np.argsort(-rows, kind="stable")[: self.max_columns])
+        if not kept.size:  # Solvers need a column.
+            return replace(self, buckets=np.zeros(1, np.int32), rarities=np.zeros(1))
+        rarities = 1 + np.log((1 + len(part.texts)) / (1 + rows[kept]))
+        return replace(self, buckets=buckets[kept].astype(np.int32), rarities=rarities)
+
+    def vectorise(self, part: Passages) -> Sparse:
+        vectors: Sparse = _stacked(map(self._weighed, part.counts()), self.width)
+        return vectors
+
+    @cached_property
+    def owners(self) -> Ints:
+        """The pieces belong to all the features. `by_feature` shares them out."""
+        return np.maximum((self.buckets.astype(np.int64) >> self._group_bits) - 1, 0) // 2
+
+    def column_name(self, column: int) -> str:
+        return f"{self.names[self.owners[column]]} #{self.buckets[column]}"
+
+    def linear(self, weights: Matrix) -> Callable[[Passages], Floats]:
+        def score(counts: Counts) -> Floats:
+            values, columns, starts = self._weighed(counts)
+            # SciPy would otherwise convert all the weights to the values' type.
+            return product(csr(values.astype(weights.dtype, copy=False), columns, starts, self.width), weights)
+
+        return lambda part: np.concatenate([score(counts) for counts in part.counts()], dtype=np.float64)
+
+    def word_terms(self, part: Passages, terms: Sparse) -> Iterator[tuple[Block, Floats]]:
+        """For each block, how much of `terms`, which has a value for each of the vectors', is due to each word."""
+        for run in part.runs():
+            block, own = Block(part.texts[run]), terms[run]
+            keys, words = block.occurrences()
+            distinct, places, times = np.unique(keys, return_inverse=True, return_counts=True)
+            values = np.zeros(len(distinct))
+            values[distinct.searchsorted((entry_rows(own) << BUCKET_BITS) | self.buckets[own.indices])] = own.data
+            yield block, np.bincount(words, (values / times)[places], len(block.word_starts)).astype(np.float64)
+
+    def by_feature(self, part: Passages, terms: Sparse) -> Floats:
+        found = self.word_terms(part, terms)
+        sums = [np.bincount(block.word_cells, values, block.rows * block.features) for block, values in found]
+        return np.concatenate(sums, dtype=np.float64).reshape(part.shape)
+
+    def contributions(self, part: Passages, weights: Floats) -> list[dict[str, float]]:
+        terms = self.vectorise(part)
+        terms.data *= weights[terms.indices]
+        return [dict(zip(self.names, row, strict=True)) for row in self.by_feature(part, terms).tolist()]
+
+    def describe(self, at: int) -> dict[str, Any]:
+        return super().describe(at) | {"max_length": MAX_CHARACTERS}
+
+    def hashable_values(self, part: Passages) -> Matrix:
+        sums = [zlib.crc32(text.encode(errors="surrogatepass")) for text in part.texts.flat]
+        return np.asarray(text_lengths(part.texts) * 2.0**32 + np.reshape(sums, part.shape))
+
+    def summarise(self, part: Passages) -> Summary:
+        """The hashes of the common words with how many rows have each, and the bins of `_familiarity`."""
+        cells, words = _openings(part.texts)
+        in_rows = np.sort((cells // len(self.names)) << 44 | words)
+        hashes, rows = np.unique(in_rows[np.diff(in_rows, prepend=-1) > 0] % 2**44, return_counts=True)
+        summary = {"words": hashes[rows > RARE_ROWS], "rows": rows[rows > RARE_ROWS]}
+        found = _familiarity(summary, cells, words, part.shape)
+        return summary | {"edges": np.array([decile_edges(column[~np.isnan(column)]) for column in found.T])}
+
+    def usual(self, summary: Summary, at: int) -> dict[str, Any]:
+        return {"typical": ""}  # Any other text would be some person's.
+
+    def drift_bins(self, summary: Summary, part: Passages, watched: Ints) -> Ints:
+        values = _familiarity(summary, *_openings(part.texts), part.shape)[:, watched]
+        return value_bins(values, summary["edges"][watched])
+
+    def _weighed(self, counts: Counts) -> Counts:
+        """The vectors' values, columns and starts. Each group of buckets is brought to a set length by itself."""
+        columns = self._columns.take(counts.buckets)
+        known = columns.astype(bool).nonzero()[0]
+        columns, starts = columns.take(known).astype(np.int32) - 1, known.searchsorted(counts.starts)
+        values = _DAMPED.take(counts.times.take(known), mode="clip") * self.rarities.take(columns)
+        lengths, rows = self._group_lengths, len(starts) - 1
+        groups = np.arange(0, rows * len(lengths), len(lengths)).repeat(starts[1:] - starts[:-1])
+        groups += counts.buckets.take(known) >> self._group_bits
+        squares = np.bincount(groups, values * values, rows * len(lengths)).reshape(rows, len(lengths))
+        values *= (lengths / np.sqrt(squares + 1e-300)).take(groups)
+        return Counts(values, columns, starts.astype(np.int32))
+
+    @cached_property
+    def _columns(self) -> NDArray[Any]:
+        """By bucket: its column counted from 1, or 0."""
+        columns = np.zeros(len(self._group_lengths) << self._group_bits, np.min_scalar_type(self.width))
+        columns[self.buckets] = np.arange(1, self.width + 1)
+        return columns
+
+    @cached_property
+    def _group_bits(self) -> int:
+        return group_bits(len(self.names))
+
+    @cached_property
+    def _group_lengths(self) -> Floats:
+        """Together they make a vector of length 1."""
+        lengths = np.append(1, np.tile([1, PAIR_WEIGHT], len(self.names)) / np.sqrt(len(self.names)))
+        return np.asarray(lengths / np.linalg.norm(lengths))
+
+    @cached_property
+    def _longest_gap_word(self) -> int:
+        return max(map(len, self.gap_words), default=0)
+
+
+def _stacked(parts: Iterator[Counts], width: int) -> Any:
+    values, columns, starts = zip(*parts, strict=True)
+    ends = np.concatenate([[0], *map(np.diff, starts)]).cumsum()
+    # SciPy would widen the columns to the type of these.
+    ends = ends.astype(np.int32) if ends[-1] < 2**31 else ends
+    return csr(np.concatenate(values), np.concatenate(columns), ends, width)
+
+
+def _openings(texts: Table) -> tuple[Ints, Ints]:
+    """For each word near the start of a text: its cell, and its feature and hash in 44 bits."""
+    part = Passages(np.frompyfunc(lambda text: text[:DRIFT_CHARACTERS], 1, 1)(texts))
+    found = [(Block(part.texts[run]), (run.start or 0) * texts.shape[1]) for run in part.runs()]
+    cells = np.concatenate([block.word_cells.astype(np.int64) + first for block, first in found])
+    return cells, (cells % texts.shape[1]) << 32 | np.concatenate([block.word_hashes for block, _ in found])
+
+
+def _familiarity(summary: Summary, cells: Ints, words: Ints, shape: tuple[int, ...]) -> Floats:
+    """For each cell, the mean over its words of the log of how many training rows had the word. NaN with no words."""
+    places = summary["words"].searchsorted(words)
+    is_common = np.append(summary["words"], -1)[places] == words
+    logs = np.log(np.where(is_common, np.append(summary["rows"], 1)[places], RARE_ROWS))
+    with np.errstate(invalid="ignore"):
+        size = shape[0] * shape[1]
+        return np.reshape(np.bincount(cells, logs, size) / np.bincount(cells, minlength=size), shape)
