@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from marginserve.core.kernels import Kernel
-from marginserve.core.matrix import sparse
 from marginserve.core.scorers import KernelScorer, LinearScorer
 from marginserve.core.support import Support
 from marginserve.training.fitting.task import Task
