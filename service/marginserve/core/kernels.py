@@ -9,9 +9,7 @@ import numpy as np
 from marginserve.core.matrix import Floats, Mask, Matrix, Sparse, entry_rows, sparse
 from marginserve.core.sparse_products import sparse_product
 
-# A column filled in at least this share of the rows is quicker to handle as a dense one.
-DENSE_SHARE = 1 / 24
-# The same for scoring, where a dense product takes about 1/150 of the time of a sparse one for each term.
+# A column filled in this share of the vectors is quicker as a dense one: a sparse term costs about 150 dense ones.
 COMMON_SHARE = 1 / 12
 # This many more dense columns cost no more than adding a sparse product to the dense one.
 FEW_COLUMNS = 80

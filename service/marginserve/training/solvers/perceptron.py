@@ -13,7 +13,7 @@ import numpy as np
 
 from marginserve.core.matrix import MAX_DENSE_CELLS, Floats, Ints, Mask, Matrix
 from marginserve.errors import FitError
-from marginserve.training.solvers.jit import compiled, inlined, unsigned
+from marginserve.training.solvers.jit import compiled, inlined
 from marginserve.training.solvers.rows import Rows, add_row, entries
 
 
@@ -23,7 +23,7 @@ class Lesson(NamedTuple):
     rows: Rows
     labels: Ints
     rates: Floats  # Each row's learning rate.
-    filled: Mask  # (classes, columns + 1): where a class has a value other than 0. The last column is the bias.
+    filled: Mask  # (classes, columns + 1): where a class has a value (in dense rows, not 0). The last is the bias.
     averaged: bool
 
 
@@ -66,16 +66,18 @@ def margins_from(least_scores: Floats, norms: Floats) -> Floats:
 @compiled
 def mark_filled(rows: Rows, labels: Ints, filled: Mask, is_full: Mask) -> None:
     """`is_full` starts as False for each class, and spares the reading of dense rows that can add nothing."""
-    bias = unsigned(filled.shape[1] - 1)
     for row in range(len(labels)):
-        if not is_full[labels[row]]:
-            marks, count = filled[labels[row]], 0
-            columns, values = entries(rows, row)
-            for at in range(len(values)):
-                # A zero marks the bias instead, which takes neither a branch nor a read.
-                marks[unsigned(columns[at]) if values[at] != 0 else bias] = True
-                count += values[at] != 0
-            is_full[labels[row]] = count == len(marks) - 1
+        marks = filled[labels[row]]
+        columns, values = entries(rows, row)
+        if not rows.dense_width:
+            for column in columns:
+                marks[column] = True
+        elif not is_full[labels[row]]:
+            count = 0
+            for column in range(len(values)):
+                marks[column] |= values[column] != 0
+                count += marks[column]
+            is_full[labels[row]] = count == len(values)
 
 
 @inlined

@@ -115,11 +115,11 @@ def _deal_rows(labels: Ints, places: Ints, visits: Ints) -> None:
     """places[first, second] is where that pair's next row goes."""
     for row in range(len(labels)):
         own = labels[row]
-        for other in range(len(places)):
-            if other != own:
-                first, second = min(own, other), max(own, other)
-                visits[places[first, second]] = 2 * row + (own == first)
-                places[first, second] += 1
+        for place in range(len(places) - 1):
+            other = place + (place >= own)
+            first, second = min(own, other), max(own, other)
+            visits[places[first, second]] = 2 * row + (own == first)
+            places[first, second] += 1
 
 
 @compiled
