@@ -40,8 +40,12 @@ def command(*arguments, code=0):
     return result
 
 
-def train(data, store, *flags, name="m", code=0):
-    """`data` is a file or a dataframe. Returns the manifest, or the message if nothing was saved."""
+def train(data, store, *flags, name="m", code=0, search=False):
+    """`data` is a file or a dataframe. Returns the manifest, or the message if nothing was saved.
+
+    Unless asked to search, it names the linear kernel, which is quicker. A later flag overrides that.
+    """
+    flags = flags if search or "--tune" in flags else ("--kernel", "linear", *flags)
     if isinstance(data, pd.DataFrame):
         data = write(Path(store).parent / f"{name}.csv", data.to_csv(index=False))
     result = command("train", data, "--name", name, "--store", store, "--json", *flags, code=code)

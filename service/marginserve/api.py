@@ -7,7 +7,7 @@ from typing import Any
 from marginserve.core.model import Model
 from marginserve.core.prediction import Prediction
 from marginserve.option_types import check_names
-from marginserve.options import DECLARED, Options
+from marginserve.options import DECLARED, Options, Validation
 from marginserve.release.publishing import Published, Publisher
 from marginserve.release.recipe import Recipe
 from marginserve.store.versions import Store
@@ -25,10 +25,10 @@ def train(
     scheduler: str | None = None,
     **options: Any,
 ) -> Published:
-    """Do all that `marginserve train` does: read, split, fit, test, pass the gate and publish.
+    """Do all that `marginserve train` does: read, split, search, fit, test, pass the gate and publish.
 
-    A running service picks the model up by itself. A version that the gate holds back is saved, and is not an error:
-    look at `is_live`.
+    With no option of the model named, a search chooses it. A running service picks the model up by itself. A version
+    that the gate holds back is saved, and is not an error: look at `is_live`.
 
     Args:
         data: A file's path, or a pandas or Polars dataframe that includes the label.
@@ -52,7 +52,17 @@ def train(
     return Publisher(_open_store(store), force, fresh, scheduler).publish(Recipe.of(name, data, options))
 
 
-def fit(X: Any, y: Any, *, sample_weight: Any = None, nullable: Any = (), text: Any = (), **options: Any) -> Model:
+def fit(
+    X: Any,
+    y: Any,
+    *,
+    sample_weight: Any = None,
+    nullable: Any = (),
+    text: Any = (),
+    probability: bool = False,
+    threshold: Any = None,
+    **options: Any,
+) -> Model:
     """Fit exactly what is asked, on every row and every column. Nothing is searched, tested or published.
 
     Args:
@@ -62,6 +72,8 @@ def fit(X: Any, y: Any, *, sample_weight: Any = None, nullable: Any = (), text: 
         sample_weight: A number for each row, 0 or more. It multiplies the row's C or learning rate.
         nullable: The columns that may have gaps later though `X` has none there, or "all".
         text: The columns of a dataframe to read as free text, beside those that plainly are.
+        probability: Calibrate the model, which takes up to five more fits on a sample of the rows.
+        threshold: As `--threshold`. It implies `probability`.
         **options: The flags of `marginserve train` that describe the model, one value each, such as `algorithm`,
             `kernel`, `C`, `scale`, `class_weight` and `positive`.
 
@@ -81,7 +93,12 @@ def fit(X: Any, y: Any, *, sample_weight: Any = None, nullable: Any = (), text: 
     dataset = from_arrays(
         X, y, sample_weight, DECLARED["nullable"].parse("nullable", nullable), DECLARED["text"].parse("text", text)
     )
-    return fit_model(dataset.ready_to_train(checked.positive), checked)[0]
+    dataset = dataset.ready_to_train(checked.positive)
+    if not probability and threshold is None:
+        return fit_model(dataset, checked)[0]
+    from marginserve.training.learning import learn_exactly
+
+    return learn_exactly(dataset, checked, Validation(threshold=threshold).threshold)
 
 
 def load(name: str, version: int | None = None, *, store: str | os.PathLike[str] | None = None) -> Model:

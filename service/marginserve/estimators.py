@@ -44,7 +44,7 @@ class _Classifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         self.classes_, labels = np.unique(y, return_inverse=True)
         if len(self.classes_) < 2:
             raise DataError("Training needs two classes or more with a weight above zero, but y has one class or none.")
-        options = self._options(X) | ({"positive": 1} if len(self.classes_) == 2 else {})
+        options: dict[str, Any] = self._options(X) | ({"positive": 1} if len(self.classes_) == 2 else {})
         self.model_ = fit(X, labels, sample_weight=weights, nullable="all", scale="none", **options)
         self.n_iter_ = max(1, self.model_.evidence.iterations)
         self._after_fit(X, labels, rows)

@@ -132,6 +132,17 @@ class Whole:
         return number
 
 
+class Threshold:
+    metavar = "0.3|recall=0.8|precision=0.9"
+
+    def parse(self, value: Any) -> str:
+        measure, _, number = str(value).replace(" ", "").lower().rpartition("=")
+        share = _as_number(number, float)
+        if measure not in ("", "recall", "precision") or not (0 < share < 1 or (share == 1 and measure)):
+            raise ValueError("a probability between 0 and 1, or recall=R or precision=P")
+        return f"{measure}={share}".removeprefix("=")
+
+
 class Names:
     metavar = "A,B"
 

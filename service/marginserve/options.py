@@ -5,10 +5,22 @@ from dataclasses import dataclass
 from typing import Literal
 
 from marginserve.errors import OptionError
-from marginserve.option_types import Choice, ClassWeights, Names, Number, OptionGroup, Switch, Text, Whole, option
+from marginserve.option_types import (
+    Choice,
+    ClassWeights,
+    Names,
+    Number,
+    OptionGroup,
+    Switch,
+    Text,
+    Threshold,
+    Whole,
+    option,
+)
 
 _SVM = {"algorithm": ("svm",)}
 _PERCEPTRON = {"algorithm": ("perceptron",)}
+_KERNEL = _SVM | {"kernel": ("rbf", "poly")}
 _POLYNOMIAL = _SVM | {"kernel": ("poly",)}
 
 
@@ -41,6 +53,9 @@ class Selection(OptionGroup):
     literal: tuple[str, ...] = option(
         (), Names(), "Spellings that mean what they say: never a gap, and never a slip for another spelling."
     )
+    group: str | None = option(None, Text("COLUMN"), "Keep rows with the same value here on one side of every split.")
+    time: str | None = option(None, Text("COLUMN"), "Test on the latest rows by this column.")
+    day_first: bool | None = option(None, Switch(), "Whether 01/02/2024 in --time is in February.")
     classes: tuple[str, ...] = option((), Names(), "Keep only the rows of these classes.")
 
 
@@ -56,13 +71,18 @@ class Options(OptionGroup):
         Number(1e-100, 1e100),
         "For rbf and poly.",
         shown_default="1 / (columns x variance)",
-        needs=_SVM | {"kernel": ("rbf", "poly")},
+        needs=_KERNEL,
         searched=True,
+    )
+    relevance: bool = option(
+        False, Switch(), "Weigh each feature in the kernel by how much it tells.", needs=_KERNEL, searched=True
     )
     degree: int = option(3, Whole(1, 10), "For poly.", needs=_POLYNOMIAL)
     # Below 0 the problem would not be convex.
     coef0: float = option(1.0, Number(0, 1e6), "For poly.", needs=_POLYNOMIAL)
-    loss: str = option("hinge", Choice("hinge", "squared"), "Whether margin errors are squared.", needs=_SVM)
+    loss: str = option(
+        "hinge", Choice("hinge", "squared"), "Whether margin errors are squared.", needs=_SVM, searched=True
+    )
     C: float = option(
         1.0,
         Number(1e-12, 1e15, or_infinite=True),
@@ -71,20 +91,27 @@ class Options(OptionGroup):
         searched=True,
     )
     multiclass: str = option(
-        "pairs", Choice("pairs", "rest"), "A boundary for each pair of classes, or for each class against the rest."
+        "pairs",
+        Choice("pairs", "rest"),
+        "A boundary for each pair of classes, or for each class against the rest.",
+        searched=True,
     )
     learning_rate: float = option(1.0, Number(1e-12, 1e12), "For the perceptron.", needs=_PERCEPTRON, searched=True)
     epochs: int = option(50, Whole(1, 100_000), "The most passes that the perceptron makes.", needs=_PERCEPTRON)
-    averaged: bool = option(False, Switch(), "Use the perceptron's mean weights, which wander less.", needs=_PERCEPTRON)
+    averaged: bool = option(
+        False, Switch(), "Use the perceptron's mean weights, which wander less.", needs=_PERCEPTRON, searched=True
+    )
     scale: str | None = option(
         None,
-        Choice("standard", "center", "minmax", "none"),
-        "How numbers are scaled.",
+        Choice("standard", "ranks", "ramps", "center", "minmax", "none"),
+        "The form that numbers take.",
+        searched=True,
         shown_default="standard; none for sparse rows",
     )
     class_weight: Literal["balanced"] | Mapping[str, float] | None = option(
         None, ClassWeights(), "Make errors on some classes cost more."
     )
+    fit_rows: int | None = option(None, Whole(10, 2**40), "Fit on a sample of about this many training rows.")
     seed: int = option(0, Whole(0, 2**63 - 1), "Of the split, the folds and the perceptron.")
     memory_mb: int = option(1024, Whole(16, 2**30), "The most that kernel values may take up.", needs=_SVM)
 
@@ -100,9 +127,19 @@ class Options(OptionGroup):
 class Validation(OptionGroup):
     """How a model is chosen and tested."""
 
-    tune: bool = option(False, Switch(), "Search the kernel, C and gamma, or the learning rate, unless named.")
+    tune: bool = option(False, Switch(), "Search the options of the model that are not named, though some are.")
+    metric: str = option(
+        "log_loss",
+        Choice("log_loss", "accuracy", "balanced_accuracy", "auc", "average_precision", "f1"),
+        "What the search chooses by.",
+    )
+    threshold: str | None = option(
+        None, Threshold(), "With two classes: the least probability of the positive one, or what to reach."
+    )
     test_fraction: float = option(0.2, Number(0, 0.9999), "The share of rows held out to test. 0 trains on every row.")
 
 
 GROUPS: tuple[type[OptionGroup], ...] = (Selection, Options, Validation, Reading)
 DECLARED = {name: declared for group in GROUPS for name, declared in group.declared().items()}
+# Naming any of these asks for exactly that model, and turns the default search off.
+OF_THE_MODEL = {name for name, declared in DECLARED.items() if declared.searched} | {"degree", "coef0", "epochs"}

@@ -22,7 +22,16 @@ def test_python_the_command_line_and_http_agree(zoo, server, tmp_path):
 
 def test_many_classes_have_a_runner_up_and_evaluate_counts_them(zoo):
     rows = predict(IRIS, zoo, "--id", "species", name="flowers")
-    assert list(rows[0]) == ["species", "label", "score", "distance_to_boundary", "distance_to_margin", "runner_up"]
+    assert list(rows[0]) == [
+        "species",
+        "label",
+        "score",
+        "distance_to_boundary",
+        "distance_to_margin",
+        "runner_up",
+        "warnings",
+        "probability",
+    ]
     result = json.loads(command("evaluate", "flowers", IRIS, "--store", zoo, "--json").stdout)
     assert result["accuracy"] == np.mean([row["label"] == row["species"] for row in rows])
     assert "on 100 rows" in command("evaluate", "iris-svm", IRIS, "--store", zoo).stdout

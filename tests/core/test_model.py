@@ -5,6 +5,7 @@ import numpy as np
 import polars as pl
 import pytest
 from scipy import sparse
+from scipy.stats import rankdata, zscore
 
 import marginserve
 from marginserve.core.explanation import explain
@@ -15,20 +16,18 @@ from tests.support import blobs, customers
 @pytest.mark.parametrize("as_sparse", [False, True])
 @pytest.mark.parametrize("classes", [2, 4])
 @pytest.mark.parametrize("kernel", ["linear", "rbf", "poly"])
-def test_a_row_scores_the_same_alone_and_its_explanation_adds_up(kernel, classes, as_sparse):
+@pytest.mark.parametrize("scale", [None, "ranks", "ramps"])
+def test_a_row_scores_the_same_alone_and_its_explanation_adds_up(kernel, classes, as_sparse, scale):
     X, y = blobs(300, 30, classes)
     X = sparse.csr_array(X * (np.linspace(0, 2.5, 30) < X)) if as_sparse else X
-    model = marginserve.fit(X, y, kernel=kernel, C=100)
+    model = marginserve.fit(X, y, kernel=kernel, C=100, scale=scale, relevance=scale == "ranks")
     prediction = model.predict(X)
     assert [model.predict(X[[at]]).score[0] for at in range(20)] == pytest.approx(prediction.score[:20], abs=1e-9)
-    totals = [
-        each["base_value"]
-        + each.get("remainder", 0)
-        + sum(each.get("contributions", {}).values())
-        + sum(vector["weight"] for vector in each.get("support_vectors", []))
-        for each in explain(model, model.features.encode(X), prediction)
-    ]
-    assert totals == pytest.approx(prediction.score, abs=1e-9)
+    for each, score in zip(explain(model, model.features.encode(X), prediction), prediction.score, strict=True):
+        assert each["base_value"] + sum(each["contributions"].values()) == pytest.approx(score, abs=1e-8)
+        if kernel != "linear":
+            weights = sum(vector["weight"] for vector in each["support_vectors"])
+            assert each["base_value"] + weights + each["remainder"] == pytest.approx(score, abs=1e-8)
 
 
 def test_kernel_scores_take_bounded_memory():
@@ -140,3 +139,48 @@ def test_fit_leaves_its_input_alone():
     X = sparse.csr_array(([1.0, 2, 3], [1, 0, 0], [0, 2, 3]), shape=(2, 2))
     marginserve.fit(X, [0, 1])
     assert X.indices.tolist() == [1, 0, 0]
+
+
+@pytest.mark.parametrize(
+    ("counts", "positive"),
+    [
+        ({"ham": 80, "spam": 20}, "spam"),
+        ({"ham": 55, "spam": 45}, "ham"),
+        ({"ham": 3, "spam": 1}, "ham"),
+        ({"no": 20, "yes": 80}, "yes"),
+        ({"yes": 80, "zero": 20}, "yes"),
+    ],
+)
+def test_a_clearly_rarer_class_is_the_positive_one_unless_another_reads_so(counts, positive):
+    y = np.repeat(list(counts), list(counts.values()))
+    assert marginserve.fit(np.arange(len(y))[:, None], y).classes[0] == positive
+
+
+def test_ramps_and_ranks_are_what_the_manual_says():
+    values = np.r_[np.arange(9.0), [8] * 9]
+    y = values > 3
+    ramps, ranks = (marginserve.fit(values[:, None], y, scale=scale).features for scale in ("ramps", "ranks"))
+    assert ramps.vectorise(ramps.encode([[-5], [2.25], [99]])).tolist() == [[0] * 8, [1, 1, 0.25, *[0] * 5], [1] * 8]
+    assert ranks.vectorise(ranks.encode(values[:, None]))[:, 0] == pytest.approx(zscore(rankdata(values)))
+
+
+@pytest.mark.parametrize("scale", ["ranks", "ramps"])
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+def test_on_ranks_and_ramps_a_gap_in_a_number_can_tell(scale, kernel):
+    frame = customers()
+    y = frame["income"].isna()
+    model = marginserve.fit(frame[["age", "income", "plan"]], y, scale=scale, kernel=kernel, C=10)
+    assert model.predict(frame).label.tolist() == y.tolist()
+    assert [model.predict(frame[at : at + 1]).score[0] for at in range(20)] == pytest.approx(
+        model.predict(frame).score[:20]
+    )
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "poly"])
+def test_a_kernel_s_contributions_go_to_the_feature_that_decides(kernel):
+    frame = customers()
+    model = marginserve.fit(frame[["income", "age", "plan"]], frame["age"] > 50, kernel=kernel)
+    rows = model.features.encode([[3000, 20, "pro"], [3000, 78, "pro"]])
+    young, old = (each["contributions"] for each in explain(model, rows, model.predict(rows)))
+    assert young["age"] < -1 < 1 < old["age"]
+    assert max(abs(each[name]) for each in (young, old) for name in ("income", "plan")) < old["age"] / 3

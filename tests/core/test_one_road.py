@@ -15,7 +15,7 @@ from marginserve.errors import DataError, OptionError
 from tests.support import customers, predict, serving, train, write
 
 GAPS = [None, "", " ", "NA", "?", "null", "#DIV/0!", "unknown", -999]
-FIELDS = ("score", "distance_to_boundary", "distance_to_margin")
+FIELDS = ("probability", "score", "distance_to_boundary", "distance_to_margin")
 
 
 def raw_rows(count, seed, oddness):
@@ -59,7 +59,7 @@ def as_polars(rows):
 @pytest.fixture(scope="module")
 def trained(tmp_path_factory):
     store = tmp_path_factory.mktemp("road") / "store"
-    options = {"missing": ["-999", "unknown"], "nullable": "all", "store": store, "label": "y"}
+    options = {"missing": ["-999", "unknown"], "nullable": "all", "store": store, "label": "y", "scale": "ramps"}
     frame = pd.DataFrame(raw_rows(1600, 0, 0.02))
     marginserve.train(frame, name="linear", classes=["low", "high"], kernel="linear", **options)
     marginserve.train(frame, name="kernel", kernel="rbf", **options)
@@ -118,7 +118,7 @@ def test_what_the_odd_spellings_mean(trained):
         return len(set(prediction.score.round(9))), sorted(prediction.warnings)
 
     assert answers("amount", *GAPS, -999.0, "-999.00", np.nan) == answers("plan", *GAPS, "-999.0") == (1, [])
-    assert answers("amount", -1234.5, "-1,234.50", "(1,234.50)", "$-1234.5", "1234.50-") == (1, [])
+    assert answers("amount", -1234.5, "-1,234.50", "(1,234.50)", "$-1234.5", "1234.50-") == (1, [0, 1, 2, 3, 4])
     assert answers("zip", "00501", 501, 501.0, "501.0") == answers("plan", "Pro", " pro. ") == (1, [])
     assert answers("genotype", "AA", "Aa", "aa", "aA") == (4, [3])
     assert answers("zip", "00501", "0501") == (2, [1])

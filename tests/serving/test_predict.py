@@ -29,6 +29,7 @@ def test_one_row_by_name_or_position(server, zoo):
     assert reply == pytest.approx(
         {"model": "iris-svm", "version": 1, "label": "versicolor", "sign": 1, "score": score}
         | {"distance_to_boundary": score / norm, "distance_to_margin": (score - 1) / norm}
+        | {"probability": model.predict([[4.4, 3.2]]).probability[0]}
     )
     for row in ([4.4, 3.2], dict(reversed(FLOWER.items())), FLOWER | {"species": "x", "petal_width": [1]}):
         assert server.predict(model="iris-svm", version=1, features=row).json() == reply

@@ -70,8 +70,9 @@ def test_bad_tensors(server, inputs):
 
 
 def test_metadata_names_what_infer_returns(server):
-    outputs = server.post(INFER, json={"inputs": [tensor()]}).json()["outputs"]
     described = server.get("/v2/models/iris-svm").json()["outputs"]
+    asked = [{"name": each["name"]} for each in described]
+    outputs = server.post(INFER, json={"inputs": [tensor()], "outputs": asked}).json()["outputs"]
     assert [(each["name"], each["datatype"]) for each in described] == [
         (each["name"], each["datatype"]) for each in outputs
     ]

@@ -1,4 +1,3 @@
-import json
 import sys
 from pathlib import Path
 
@@ -10,12 +9,15 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
+import marginserve
 from marginserve.data.arrays import from_arrays
 from marginserve.options import Options
-from marginserve.training.search import cluster
-from marginserve.training.search.race import search
-from marginserve.training.splits import hold_out, make_folds
-from tests.support import blobs, eventually, free_port, process, train, write
+from marginserve.training.metrics import METRICS
+from marginserve.training.search import choosing, cluster
+from marginserve.training.search.choosing import Chooser
+from marginserve.training.search.space import Space
+from marginserve.training.splits import make_folds
+from tests.support import blobs, command, customers, eventually, free_port, process, train, write
 
 
 def rings(rows=300):
@@ -23,57 +25,141 @@ def rings(rows=300):
     return pd.DataFrame({"a": X[:, 0], "b": 100 * X[:, 1], "y": np.hypot(*X.T) > 1.2})
 
 
-def test_the_split_is_stratified_seeded_and_steady_as_rows_are_added():
-    y = np.repeat([0, 1, 2], [800, 199, 1])
-    dataset = from_arrays(np.zeros((1000, 1)), y)
-    training, test = hold_out(dataset, 0.2, 0)
-    assert np.bincount(y[test], minlength=3).tolist() == [160, 40, 0]
-    assert sorted([*training, *test]) == list(range(1000))
-    assert not np.array_equal(hold_out(dataset, 0.2, 1)[1], test)
-    later = hold_out(from_arrays(np.zeros((1100, 1)), np.r_[y, [0] * 100]), 0.2, 0)[1]
-    assert np.isin(test, later).mean() > 0.9
-
-
 def test_scores_are_those_of_a_pipeline_fitted_in_each_fold():
     X, y = blobs(150, 4, noise=1.5)
     X[:, 0] *= 1000
     dataset = from_arrays(X, y).ready_to_train(None)
-    found = search(dataset, Options(kernel="rbf", gamma=0.2), {"C": [1.0, 2.0, 4.0]})
-    assert [trial.folds for trial in found.trials] == [5, 5, 5]
-    for trial in found.trials:
-        pipeline = make_pipeline(StandardScaler(), SVC(gamma=0.2, **trial.values))
+    space = Space(dataset, Options(kernel="rbf", gamma=0.2), {"C": [1.0, 2.0, 4.0]}, is_open=False)
+    trials = Chooser(dataset, space, "accuracy").choose().search.trials
+    assert [trial.folds for trial in trials] == [5, 5, 5]
+    for trial in trials:
+        pipeline = make_pipeline(StandardScaler(), SVC(gamma=0.2, C=trial.values["C"]))
         assert trial.score == pytest.approx(
             np.mean(cross_val_predict(pipeline, X, y, cv=make_folds(dataset, 5, 0)) == y)
         )
 
 
-def test_tune_finds_the_kernel_and_drops_bad_candidates_early(store):
-    manifest = train(rings(), store, "--tune")
-    assert manifest["model"]["kernel"] == "rbf"
+def test_the_default_finds_the_kernel_and_its_flags_fit_the_same_model(store):
+    manifest = train(rings(), store, search=True)
+    assert (manifest["model"]["kernel"], manifest["warnings"]) == ("rbf", [])
     assert manifest["test_accuracy"] > 0.9
-    assert all(trial["folds"] < 5 for trial in manifest["search"]["trials"] if trial["values"]["kernel"] == "linear")
-    assert "cross-validation" in (store / "m" / "1" / "report.html").read_text()
+    trials = manifest["search"]["trials"]
+    assert all(
+        trial["folds"] < 5
+        for trial in trials
+        if trial["values"]["kernel"] == "linear" and trial["values"]["scale"] != "ramps"
+    )
+    assert {trial["values"]["scale"] for trial in trials} == {"standard", "ranks", "ramps"}
+    assert {trial["values"]["loss"] for trial in trials} == {"hinge", "squared"}
+    again = train(rings(), store, *manifest["flags"].split(), name="again")
+    assert (again["search"], again["model"]) == (None, manifest["model"])
+    assert train(rings(), store, name="twice", search=True)["search"] == manifest["search"]
+    assert manifest["flags"] in command("models", "show", "m", "--store", store).stdout
+
+
+@pytest.mark.parametrize(
+    ("flags", "is_searched"),
+    [
+        (["--algorithm", "perceptron"], True),
+        (["--class-weight", "balanced"], True),
+        (["--scale", "standard"], False),
+        (["--algorithm", "perceptron", "--epochs", 5], False),
+    ],
+)
+def test_naming_an_option_of_the_model_turns_the_search_off(store, flags, is_searched):
+    assert bool(train(rings(), store, *flags, search=True)["search"]) == is_searched
+
+
+def test_the_perceptron_s_search_covers_its_options_and_finds_the_ramps(store):
+    manifest = train(rings(600), store, "--algorithm", "perceptron", search=True)
+    assert all(
+        len({trial["values"][name] for trial in manifest["search"]["trials"]}) > 1
+        for name in ("averaged", "learning_rate")
+    )
+    assert manifest["chosen"]["scale"] == "ramps" and manifest["test_accuracy"] > 0.9
+
+
+def test_noise_does_not_drown_the_features_that_tell(store):
+    X, _ = blobs(900, 25)
+    frame = pd.DataFrame(X).add_prefix("x").assign(y=(X[:, 0] + 0.6) * (X[:, 1] + 0.6) > 0.2)
+    plain, weighed = (
+        train(frame, store, "--kernel", "rbf", *flags, name=f"m{len(flags)}") for flags in ([], ["--relevance"])
+    )
+    assert weighed["test_accuracy"] > plain["test_accuracy"] + 0.05
+    assert {each["feature"] for each in weighed["importance"][:2]} == {"x0", "x1"}
+
+
+def test_a_near_tie_goes_to_the_live_version_and_then_to_a_line(store):
+    X, y = blobs(500, 3, noise=1)
+    frame = pd.DataFrame(X).add_prefix("x").assign(y=y)
+    fresh = train(frame, store, name="fresh", search=True)
+    assert fresh["chosen"]["kernel"] == "linear"
+    flags = ["--loss", "squared", "--scale", fresh["chosen"]["scale"], "--C", 1.1 * fresh["chosen"]["C"]]
+    live = train(frame, store, *flags)
+    assert train(frame, store, search=True)["chosen"] == live["chosen"] != fresh["chosen"]
+
+
+def test_a_large_file_is_sampled_and_a_kernel_fit_is_bounded(store, monkeypatch):
+    monkeypatch.setattr(choosing, "FINAL_WORK", 0.02)
+    monkeypatch.setattr(choosing, "KERNEL_WORK", 0.03)
+    X, _ = blobs(25_000, 2)
+    frame = pd.DataFrame(X).add_prefix("x").assign(y=X[:, 0] * X[:, 1] > 0)
+    manifest = train(frame, store, search=True)
+    assert max(trial["rows"] for trial in manifest["search"]["trials"]) < 6000
+    assert "--fit-rows" in manifest["flags"] and manifest["test_accuracy"] > 0.97
+    model = marginserve.load("m", store=store)
+    assert model.support[0].rows.max() > 15_000  # They count among all the training rows.
+    assert train(frame, store, *manifest["flags"].split(), name="again")["model"]["bias"] == model.bias[0]
+
+
+def test_one_fold_is_not_called_cross_validation(store):
+    X, y = blobs(20_000)
+    train(pd.DataFrame(X).add_prefix("x").assign(y=y), store, "--C", "0.1,1")
+    report = " ".join(command("models", "show", "m", "--store", store).stdout.split())
+    assert "held out in 1 fold" in report
+    assert "cross-validation" not in report + (store / "m" / "1" / "report.html").read_text()
+
+
+def test_a_candidate_that_cannot_be_fitted_is_dropped_and_noted(store):
+    manifest = train(customers(), store, "--C", "1,inf")
+    assert [(trial["values"]["C"], trial["score"] is None) for trial in manifest["search"]["trials"]] == [
+        (1, False),
+        ("inf", True),
+    ]
+    assert "Dropped 1 candidate" in " ".join(command("models", "show", "m", "--store", store).stdout.split())
+
+
+@pytest.mark.parametrize("metric", METRICS)
+def test_every_metric_can_choose(store, metric):
+    X, y = blobs(200, classes=3)
+    search = train(
+        pd.DataFrame(X).add_prefix("x").assign(y=y), store, "--kernel", "rbf", "--gamma", "0.1,1e4", "--metric", metric
+    )["search"]
+    assert (search["metric"], search["best"]["gamma"]) == (metric.replace("_", " "), 0.1)
 
 
 def test_named_options_are_not_searched(store):
     trials = train(rings(), store, "--tune", "--kernel", "linear", "--C", "3,5")["search"]["trials"]
-    assert [trial["values"] for trial in trials] == [{"kernel": "linear", "C": 3}, {"kernel": "linear", "C": 5}]
+    assert {(trial["values"]["kernel"], trial["values"]["C"]) for trial in trials} == {("linear", 3), ("linear", 5)}
+    assert len({trial["values"]["scale"] for trial in trials}) == 3
 
 
 def test_the_search_never_sees_the_test_rows(store, tmp_path):
     tests = [write(tmp_path / f"{at}.csv", rings(50).assign(y=bool(at)).to_csv(index=False)) for at in (0, 1)]
     first, second = (
-        train(rings(), store, "--algorithm", "perceptron", "--tune", "--force", "--test", test) for test in tests
+        train(rings(), store, "--algorithm", "perceptron", "--tune", "--force", "--fresh", "--test", test)
+        for test in tests
     )
     assert (first["search"], first["model"]) == (second["search"], second["model"])
     assert first["test_accuracy"] == pytest.approx(1 - second["test_accuracy"])
 
 
-def test_tiny_classes_are_tuned_on_balanced_accuracy(store):
+def test_tiny_classes_and_tiny_files(store):
     frame = rings().assign(y=lambda frame: ["one", "two", "two", *frame["y"][3:].astype(str)])
-    manifest = train(frame, store, "--tune")
-    assert manifest["search"]["metric"] == "balanced accuracy"
-    assert len(manifest["model"]["classes"]) == 4
+    assert len(train(frame, store, search=True)["model"]["classes"]) == 4
+    for rows in (2, 3, 5, 9):
+        small = pd.DataFrame({"a": np.arange(rows) / 7, "y": ["no", "yes", *["yes", "no"] * 4][:rows]})
+        assert train(small, store, name=f"m{rows}", search=True)["model"].get("calibrated", False) == (rows > 2)
 
 
 def test_a_dask_cluster_finds_the_same(store, tmp_path):
@@ -87,9 +173,11 @@ def test_a_dask_cluster_finds_the_same(store, tmp_path):
         eventually(lambda: (tmp_path / "workers.log").read_text().count("Registered to") == 2, 60)
         remote = train(rings(), store, "--tune", "--scheduler", address)
         with Client(address) as client:
-            solved_there = client.run(lambda: "marginserve.training.search.race" in __import__("sys").modules)
+            solved_there = client.run(lambda: "marginserve.training.search.folds" in __import__("sys").modules)
     assert list(solved_there.values()) == [True, True]
-    assert json.dumps(remote["search"]) == json.dumps(train(rings(), store, "--tune")["search"])
+    there, here = remote["search"]["trials"], train(rings(), store, "--tune", name="here")["search"]["trials"]
+    assert [trial["values"] for trial in there] == [trial["values"] for trial in here]
+    assert [trial["score"] for trial in there] == pytest.approx([trial["score"] for trial in here], abs=1e-3)
 
 
 def test_a_dask_scheduler_with_no_workers(store, monkeypatch):

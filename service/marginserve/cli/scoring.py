@@ -23,13 +23,14 @@ version_flag = click.option("--version", type=click.IntRange(1), help="By defaul
 @click.option(
     "--id", "ids", metavar="COLUMN", multiple=True, help="Copy this column to the output. It can be repeated."
 )
+@click.option("--probabilities", is_flag=True, help="Add a column for each class with its probability.")
 @version_flag
 @option_flags(Reading)
 @store_flag
-def predict(ids: tuple[str, ...], **flags: Any) -> None:
+def predict(ids: tuple[str, ...], probabilities: bool, **flags: Any) -> None:
     """Score every row of DATA, as CSV on standard output."""
     run = _start(flags)
-    for lines in run.predictions_csv(ids):
+    for lines in run.predictions_csv(ids, probabilities):
         sys.stdout.buffer.write(lines)
     _finish(run, "Each has a line with no prediction.")
 
@@ -52,6 +53,8 @@ def evaluate(label: str | None, as_json: bool, **flags: Any) -> None:
         say_json({"name": manifest.name, "version": manifest.version, **as_dict(result)})
     elif result:
         say(evaluation_report(result, f"{manifest.name} version {manifest.version}: accuracy"))
+        for warning in result.warnings:
+            say(f"\nWarning: {warning}")
     _finish(run, "The figures leave them out.")
 
 

@@ -39,7 +39,7 @@ def train(data: str | None, name: str | None, as_json: bool, **flags: Any) -> No
     """Train a model on DATA, and publish it.
 
     Without DATA, train every recipe in the store's recipes.toml, or else the Iris examples.
-    Several values for --kernel, --C, --gamma or --learning-rate are searched by cross-validation.
+    A search chooses the model, unless one of its options is named. Several values, as in --C 1,10, are searched.
     """
     exit_at_once_on_interrupt()
     from marginserve.release.publishing import Publisher

@@ -1,4 +1,4 @@
-"""From the scores of the boundaries to a label and its distances."""
+"""From the scores of the boundaries to a label, its distances and its probability."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from marginserve.core.calibration import Calibration
 from marginserve.core.matrix import Floats, Ints
-from marginserve.core.prediction import Label, Prediction
+from marginserve.core.prediction import Label, Oddities, Prediction
 from marginserve.core.record import Record
 from marginserve.core.voting import VOTES, Outcome, Vote
 
@@ -20,16 +21,27 @@ class Decision(Record):
     weight_norm: Floats  # For each pair of classes, as is the margin.
     margin: Floats
     flat_pairs: Ints  # The pairs that are never the nearest boundary, since with w = 0 they have none.
+    calibration: Calibration | None = None
+    threshold: float = 0.0  # With two classes: the least score of the positive one.
 
     def decide(self, scores: Floats) -> Outcome:
         """With two classes the outcome's score is the positive class's, whichever wins."""
         if len(self.classes) > 2:
             return self._vote.decide(scores)
-        winner = (scores[:, 0] < 0).astype(np.int64)
+        winner = (scores[:, 0] < self.threshold).astype(np.int64)
         return Outcome(winner, 1 - winner, np.zeros(len(scores), np.int64), scores[:, 0])
 
-    def predict(self, outcome: Outcome, unseen: dict[str, Ints] | None) -> Prediction:
+    def chances(self, scores: Floats, winners: Ints, every_class: bool) -> Floats | None:
+        """With a column for each class, or else only the winner's."""
+        if self.calibration is None:
+            return None
+        return (
+            self.calibration.chances(scores, winners) if every_class else self.calibration.of_winners(scores, winners)
+        )
+
+    def predict(self, outcome: Outcome, chances: Floats | None, oddities: Oddities | None) -> Prediction:
         winner, rival, pair, score = outcome
+        of_every_class = chances if chances is not None and chances.ndim == 2 else None
         distance, two_classes = score * self._inverse_norms[pair], len(self.classes) == 2
         return Prediction(
             label=self._labels[winner],
@@ -38,9 +50,11 @@ class Decision(Record):
             distance_to_boundary=distance,
             distance_to_margin=np.abs(distance) - self.margin[pair],
             runner_up=None if two_classes else self._labels[rival],
+            probability=chances if of_every_class is None else of_every_class[np.arange(len(winner)), winner],
+            probabilities=of_every_class,
             class_index=winner,
             rival_index=rival,
-            unseen=unseen,
+            oddities=oddities,
         )
 
     def terms(self, winner: int, rival: int) -> list[tuple[int, float]]:

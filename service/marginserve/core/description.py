@@ -19,8 +19,11 @@ class Description(Struct, kw_only=True, omit_defaults=True):
     degree: int | None = None
     coef0: float | None = None
     classes: list[Label]
+    calibrated: bool = False
     multiclass: str | None = None
     positive_class: Label | None = None
+    threshold: float | None = None  # The least score of the positive class.
+    threshold_probability: float | None = None  # Its chance there.
     bias: float | None = None
     weight_norm: float | None = None
     margin: float | None = None
@@ -31,14 +34,17 @@ class Description(Struct, kw_only=True, omit_defaults=True):
 
 
 def describe_model(model: Model) -> Description:
-    found: dict[str, Any] = {}
+    found: dict[str, Any] = {"calibrated": model.decision.calibration is not None}
     if isinstance(model.scorer, KernelScorer):
         kernel = model.scorer.kernel
         found["gamma"] = kernel.gamma
         if kernel.name == "poly":
             found |= {"degree": kernel.degree, "coef0": kernel.coef0}
     if len(model.classes) == 2:
-        found["positive_class"] = model.classes[0]
+        decision = model.decision
+        found |= {"positive_class": model.classes[0], "threshold": decision.threshold}
+        if (chances := decision.chances(np.array([[decision.threshold]]), np.zeros(1, np.int64), False)) is not None:
+            found["threshold_probability"] = chances.item()
         found |= {name: float(getattr(model, name)[0]) for name in ("bias", "weight_norm", "margin")}
     else:
         found["multiclass"] = model.decision.multiclass

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from marginserve.core.attribution import kernel_terms, reference_vector, sum_by_feature
 from marginserve.core.features.features import Encoded
-from marginserve.core.matrix import Floats, Ints, product
+from marginserve.core.matrix import Floats, Ints, dense, product, sparse
 from marginserve.core.model import Model
 from marginserve.core.prediction import Prediction
 from marginserve.core.scorers import KernelScorer, LinearScorer
@@ -39,20 +40,39 @@ def contest_weights(model: Model, winner: int, rival: int) -> Floats:
 
 
 def _explain_contest(model: Model, rows: Encoded, winner: int, rival: int) -> list[dict[str, Any]]:
-    terms = model.decision.terms(winner, rival)
-    base = {"base_value": sum(factor * float(model.bias[boundary]) for boundary, factor in terms)}
+    terms, features = model.decision.terms(winner, rival), model.features
+    base = sum(factor * float(model.bias[boundary]) for boundary, factor in terms)
     if isinstance(model.scorer, KernelScorer):
-        ((_, sign),) = terms
-        places, weights = model.scorer.terms(model.vectors(rows), min(winner, rival), max(winner, rival))
-        return [base | _top_vectors(places, row) for row in sign * weights]
-    found = model.features.contributions(rows, contest_weights(model, winner, rival))
-    return [{**base, "contributions": contributions} for contributions in found]
+        return _explain_kernel(model, model.scorer, rows, sorted((winner, rival)), terms[0][1], base)
+    weights = contest_weights(model, winner, rival)
+    base += sum(kind.base_term(weights[span]) for kind, span in zip(features.kinds, features.spans, strict=True))
+    return [{"base_value": base, "contributions": each} for each in features.contributions(rows, weights)]
 
 
-def _top_vectors(places: Ints, terms: Floats) -> dict[str, Any]:
+def _explain_kernel(
+    model: Model, scorer: KernelScorer, rows: Encoded, pair: list[int], sign: float, bias: float
+) -> list[dict[str, Any]]:
+    """Two accounts of the same score: by feature, and by support vector."""
+    features, vectors = model.features, model.vectors(rows)
+    places, by_vector = scorer.terms(vectors, *pair)
+    rivals = np.where(places < scorer.class_starts[pair[1]], pair[1] - 1, pair[0])
+    reference, coefficients = reference_vector(features, scorer.vectors), sign * scorer.coefficients[places, rivals]
+    at_reference, by_column = kernel_terms(scorer.kernel, scorer.vectors[places], coefficients, vectors, reference)
+    table = sum_by_feature(features, by_column if isinstance(by_column, np.ndarray) else sparse(by_column))
+    if features.sparse:
+        contributions = features.sparse.by_index(sparse(table))
+    else:
+        contributions = [dict(zip(features.names, row, strict=True)) for row in dense(table).tolist()]
+    return [
+        {"base_value": bias + at_reference, "contributions": own, **_top_vectors(places, terms, at_reference)}
+        for own, terms in zip(contributions, sign * by_vector, strict=True)
+    ]
+
+
+def _top_vectors(places: Ints, terms: Floats, in_base: float) -> dict[str, Any]:
     top = np.argsort(-np.abs(terms))[:TOP_VECTORS]
     listed = zip(places[top].tolist(), terms[top].tolist(), strict=True)
     return {
         "support_vectors": [{"index": index, "weight": weight} for index, weight in listed if weight],
-        "remainder": float(terms.sum() - terms[top].sum()),
+        "remainder": float(terms.sum() - terms[top].sum() - in_base),
     }

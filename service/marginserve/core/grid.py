@@ -26,4 +26,4 @@ def decision_grid(model: Model, low: Floats, high: Floats, padding: float, side:
     room = padding * np.where(high > low, high - low, 1 + np.abs(low))
     x, y = np.linspace(low - room, high + room, side).T
     points = np.stack(np.meshgrid(x, y), axis=-1).reshape(-1, 2)
-    return Grid(x, y, model.predict(Encoded([points])))
+    return Grid(x, y, model.predict(Encoded([points]), every_class=False))

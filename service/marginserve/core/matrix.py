@@ -1,6 +1,5 @@
 """Dense and sparse rows under one name. SciPy is slow to import, so only sparse rows load it."""
 
-import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -65,6 +64,13 @@ def stack_columns(parts: Sequence[Matrix]) -> Matrix:
     return sparse(hstack([sparse(part) for part in parts], format="csr"))
 
 
+def stretched(rows: Matrix, factors: Floats | None) -> Matrix:
+    """Each column times its factor."""
+    if factors is None or isinstance(rows, np.ndarray):
+        return rows if factors is None else dense(rows) * factors
+    return sparse((rows.data * factors[rows.indices], rows.indices, rows.indptr), rows.shape)
+
+
 def stored_values(rows: Matrix) -> Floats:
     return rows if isinstance(rows, np.ndarray) else rows.data
 
@@ -75,5 +81,4 @@ def entry_rows(rows: Sparse) -> Ints:
 
 
 def all_finite(values: Floats) -> bool:
-    # One pass and no temporary array; the second test settles sums that overflow.
-    return math.isfinite(np.vdot(values, values)) or bool(np.isfinite(values).all())
+    return int(np.count_nonzero(np.isfinite(values))) == values.size  # For one row, `all` takes twice as long.

@@ -9,8 +9,8 @@ import numpy as np
 
 from marginserve.core.decision import Decision
 from marginserve.core.features.features import Encoded, Features
-from marginserve.core.matrix import Floats, Matrix, all_finite, dense, sparse
-from marginserve.core.prediction import Label, Prediction
+from marginserve.core.matrix import Floats, Matrix, all_finite, dense, sparse, stretched
+from marginserve.core.prediction import Label, Oddities, Prediction
 from marginserve.core.record import Record
 from marginserve.core.scorers import KernelScorer, LinearScorer, Scorer
 from marginserve.core.support import Evidence, Supports
@@ -47,6 +47,7 @@ class Model(Record):
     decision: Decision
     support: Supports  # Empty for a perceptron.
     evidence: Evidence
+    relevance: Floats | None = None  # A factor for each column of the vectors that a kernel sees.
 
     def __repr__(self) -> str:
         sizes = f"{self.features.count} features, {len(self.classes)} classes"
@@ -68,12 +69,13 @@ class Model(Record):
     def kernel_name(self) -> str:
         return self.scorer.kernel.name if isinstance(self.scorer, KernelScorer) else "linear"
 
-    def predict(self, X: Any) -> Prediction:
+    def predict(self, X: Any, *, every_class: bool = True) -> Prediction:
         """Score rows. Their values are read as a file's or a request's are, so a row gets one answer everywhere.
 
         Args:
             X: A pandas or Polars dataframe, whose columns are found by name. Or an array, a list of rows or a sparse
                 matrix, whose columns go by position.
+            every_class: False leaves `probabilities` out, which saves memory with many rows and classes.
 
         Raises:
             MarginserveError: A column is missing, or a row cannot be scored. The message names it.
@@ -86,11 +88,14 @@ class Model(Record):
         count, step, features = len(rows), self.block_rows, self.features
         with np.errstate(all="ignore"):  # Overflow is looked for.
             if count <= step:
-                outcome = self._decide(rows, 0)
+                outcome, chances = self._decide(rows, 0, every_class)
             else:
-                blocks = [self._decide(rows[at : at + step], at) for at in range(0, count, step)]
-                outcome = Outcome(*map(np.concatenate, zip(*blocks, strict=True)))
-            prediction = self.decision.predict(outcome, features.unseen(rows) if features.can_warn else None)
+                blocks = (self._decide(rows[at : at + step], at, every_class) for at in range(0, count, step))
+                outcomes, by_block = zip(*blocks, strict=True)
+                outcome = Outcome(*map(np.concatenate, zip(*outcomes, strict=True)))
+                chances = None if by_block[0] is None else np.concatenate(by_block)
+            oddities = Oddities(features.unseen(rows), features.outliers(rows)) if features.can_warn else None
+            prediction = self.decision.predict(outcome, chances, oddities)
         _refuse_overflow(prediction.distance_to_boundary, 0)
         return prediction
 
@@ -103,6 +108,7 @@ class Model(Record):
         vectors = self.features.vectorise(rows)
         if isinstance(self.scorer, LinearScorer):
             return vectors
+        vectors = stretched(vectors, self.relevance)
         return dense(vectors) if isinstance(self.scorer.vectors, np.ndarray) else sparse(vectors)
 
     @cached_property
@@ -120,11 +126,12 @@ class Model(Record):
         """Of a made-up row. It shows which fields the model has, and fails if the stages do not fit together."""
         return self.predict(self.features.blank())
 
-    def _decide(self, rows: Encoded, first_row: int) -> Outcome:
+    def _decide(self, rows: Encoded, first_row: int, every_class: bool) -> tuple[Outcome, Floats | None]:
         scores = self.boundary_scores(rows)
         if len(self.bias) > 1:  # A vote could hide it.
             _refuse_overflow(scores, first_row)
-        return self.decision.decide(scores)
+        outcome = self.decision.decide(scores)
+        return outcome, self.decision.chances(scores, outcome.winner, every_class)
 
     @cached_property
     def _scores(self) -> Callable[[Encoded], Floats]:

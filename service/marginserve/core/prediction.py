@@ -15,11 +15,25 @@ LABEL_TYPES = ["string", "number", "boolean"]
 
 
 class Public(NamedTuple):
-    """How the OpenAPI document describes a field."""
+    """A field that callers see, as the OpenAPI document describes it."""
 
     json_type: str | list[str]
     description: str
     required: bool = True
+    after_warnings: bool = False  # In a table, so that the columns of earlier releases keep their places.
+
+
+class Oddities(NamedTuple):
+    """What deserves a warning. Each has rows by feature."""
+
+    unseen: dict[str, Ints]
+    outliers: dict[str, Ints]
+
+
+_WARNINGS = (
+    "training never saw this category, so it counts as none of the known ones",
+    "this value is far outside the range that training saw, so the answer may be wrong",
+)
 
 
 @dataclass(eq=False)
@@ -33,6 +47,8 @@ class Prediction:
         distance_to_boundary: The score over the norm of w.
         distance_to_margin: Negative for a row inside the margin, which is a close call.
         runner_up: The class whose boundary with `label` is nearest. None with two classes.
+        probability: The calibrated chance that `label` is right. None for a model with no calibration.
+        probabilities: The chance of each class, with a column for each of the model's `classes`.
         class_index: The position of `label` in the model's `classes`.
         warnings: A list of sentences for each row that has any, by the row's position.
 
@@ -50,18 +66,24 @@ class Prediction:
     runner_up: Annotated[
         NDArray[Any] | None, Public(LABEL_TYPES, "With three or more classes, the closest rival.", required=False)
     ]
+    probability: Annotated[
+        Floats | None,
+        Public("number", "The calibrated chance that the label is right.", required=False, after_warnings=True),
+    ]
 
+    probabilities: Floats | None = field(repr=False)
     class_index: Ints = field(repr=False)
     rival_index: Ints = field(repr=False)
-    unseen: dict[str, Ints] | None = field(repr=False)  # Rows by feature. None if the model can never warn.
+    oddities: Oddities | None = field(repr=False)  # None if the model can never warn.
 
     @cached_property
     def warnings(self) -> dict[int, list[str]]:
         found: dict[int, list[str]] = {}
-        for name, rows in (self.unseen or {}).items():
-            message = f"{name}: training never saw this category, so it counts as none of the known ones"
-            for row in rows.tolist():
-                found.setdefault(row, []).append(message)
+        for by_feature, warning in zip(self.oddities or ({}, {}), _WARNINGS, strict=True):
+            for name, rows in by_feature.items():
+                message = f"{name}: {warning}"
+                for row in rows.tolist():
+                    found.setdefault(row, []).append(message)
         return found
 
     def columns(self) -> dict[str, NDArray[Any]]:
@@ -71,11 +93,13 @@ class Prediction:
 
     def table(self) -> dict[str, NDArray[Any]]:
         """`columns`, and for a model that can warn the warnings as one more, empty where a row has none."""
-        if self.unseen is None:
-            return self.columns()
+        columns = self.columns()
+        if self.oddities is None:
+            return columns
         texts = np.full(len(self.score), "", dtype=object)
         texts[list(self.warnings)] = ["; ".join(messages) for messages in self.warnings.values()]
-        return self.columns() | {"warnings": texts}
+        later = {name: columns.pop(name) for name in list(columns) if PUBLIC_FIELDS[name].after_warnings}
+        return columns | {"warnings": texts} | later
 
 
 PUBLIC_FIELDS: dict[str, Public] = {

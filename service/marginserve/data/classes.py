@@ -69,7 +69,7 @@ def check_classes(classes: Sequence[Label], row_count: int, distinct: int | None
         )
 
 
-def model_order(classes: Sequence[Label], positive: object) -> tuple[Label, ...]:
+def model_order(classes: Sequence[Label], counts: Sequence[int], positive: object) -> tuple[Label, ...]:
     """Sorted, except that of two classes the positive one comes first."""
     ordered: list[Any] = sorted(classes)
     if len(ordered) > 2:
@@ -79,17 +79,29 @@ def model_order(classes: Sequence[Label], positive: object) -> tuple[Label, ...]
                 "Leave it out, or keep two with --classes."
             )
         return tuple(ordered)
-    first = _natural_positive(ordered) if positive is None else find_class(ordered, positive, "--positive")
+    if positive is not None:
+        first = find_class(ordered, positive, "--positive")
+    elif (reads_so := _reads_as_positive(ordered)) is not None:
+        first = reads_so
+    else:
+        first = int(_is_clearly_rarer(*(counts[classes.index(label)] for label in reversed(ordered))))
     return ordered[first], ordered[1 - first]
 
 
-def _natural_positive(pair: list[Label]) -> int:
+def _reads_as_positive(pair: list[Label]) -> int | None:
     first, second = (_meaning(str(label)) for label in pair)
     if not isinstance(first, str) and not isinstance(second, str):
         return int(second > first)
     # Single letters count only as a pair: f against m is not false against true.
-    opposites = (second, first) in list(zip(_POSITIVE_WORDS, _NEGATIVE_WORDS, strict=True))
-    return int(opposites or second in _POSITIVE_WORDS[:3] or first in _NEGATIVE_WORDS[:3])
+    opposites = list(zip(_POSITIVE_WORDS, _NEGATIVE_WORDS, strict=True))
+    for at, one, other in ((1, second, first), (0, first, second)):
+        if (one, other) in opposites or one in _POSITIVE_WORDS[:3] or other in _NEGATIVE_WORDS[:3]:
+            return at
+    return None
+
+
+def _is_clearly_rarer(count: int, other: int) -> bool:
+    return other >= 1.5 * count and other - count > 2 * math.sqrt(other + count)
 
 
 def _meaning(text: str) -> str | float:

@@ -19,7 +19,10 @@ class Dataset:
     rows: Encoded
     labels: Ints  # Positions in `classes`.
     classes: tuple[Label, ...]
-    weights: Floats | None = None  # Of the rows.
+    # These have an entry for each row.
+    weights: Floats | None = None
+    groups: Ints | None = None  # Rows of one group stay on one side of every split.
+    times: Floats | None = None  # If there are any, every split holds out the latest rows.
 
     @classmethod
     def labelled(cls, features: Features, rows: Encoded, codes: Ints, meanings: Sequence[Label | None]) -> Self:
@@ -37,8 +40,8 @@ class Dataset:
         return np.bincount(self.labels, minlength=len(self.classes))
 
     def take(self, positions: Ints) -> Self:
-        weights = None if self.weights is None else self.weights[positions]
-        return replace(self, rows=self.rows[positions], labels=self.labels[positions], weights=weights)
+        by_row = {name: getattr(self, name) for name in ("rows", "labels", "weights", "groups", "times")}
+        return replace(self, **{name: values[positions] for name, values in by_row.items() if values is not None})
 
     def sample(self, limit: int) -> Self:
         """At most `limit` rows, always the same ones."""
@@ -49,7 +52,7 @@ class Dataset:
     def ready_to_train(self, positive: object) -> Self:
         """With its classes checked, and in the order that a model keeps them."""
         check_classes(self.classes, len(self))
-        order = model_order(self.classes, positive)
+        order = model_order(self.classes, self.class_counts.tolist(), positive)
         if order == self.classes:
             return self
         return replace(self, labels=np.array([order.index(each) for each in self.classes])[self.labels], classes=order)

@@ -2,12 +2,12 @@
 
 import io
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from marginserve.core.matrix import Ints
-from marginserve.core.prediction import Prediction
 from marginserve.core.raw.columns import Column
 from marginserve.data.readers.series import SeriesColumn
 
@@ -15,10 +15,9 @@ _FORMULA = r"^\s*[=+\-@]|^[\t\r]"
 
 
 def predictions_csv(
-    prediction: Prediction, scored: Ints, count: int, ids: Mapping[str, Column], with_header: bool
+    columns: Mapping[str, Any], scored: Ints, count: int, ids: Mapping[str, Column], with_header: bool
 ) -> bytes:
-    """A line for each of `count` rows. `prediction` is of the `scored` ones, and the others' fields are empty."""
-    columns = prediction.table()
+    """A line for each of `count` rows. `columns` are of the `scored` ones, and the others' fields are empty."""
     frame = pl.DataFrame([_defused(_series(values)).alias(name) for name, values in columns.items()])
     if len(scored) < count:
         places = np.full(count, np.nan)

@@ -19,13 +19,13 @@ class BatchScorer:
         self.refused = 0  # Rows.
         self.reasons: list[str] = []  # For the first few.
 
-    def score(self, batch: Batch) -> tuple[Prediction, Ints]:
+    def score(self, batch: Batch, every_class: bool = True) -> tuple[Prediction, Ints]:
         """The prediction, and the rows that it is of."""
         rows, faults = batch.read(self._features)
         while True:
             scored = sound_rows(len(batch), faults)
             try:
-                prediction = self._model.predict(rows[scored] if faults else rows)
+                prediction = self._model.predict(rows[scored] if faults else rows, every_class=every_class)
                 break
             except RowError as error:  # Only scoring shows an overflow.
                 faults += [fault._replace(rows=scored[fault.rows]) for fault in error.faults]

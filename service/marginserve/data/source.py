@@ -8,4 +8,6 @@ class Source(Struct):
     columns: list[str] = []
     left_out: dict[str, str] = {}  # Each column with the reason.
     usable: list[str] = []  # Those of them that --features would take.
+    group: str | None = None  # The columns that the rows were split by.
+    time: str | None = None
     notes: list[str] = []

@@ -16,6 +16,7 @@ from marginserve.data.dataset import Dataset
 from marginserve.data.files import Data, naming
 from marginserve.data.kind_inference import EMPTY
 from marginserve.data.labels import read_labels
+from marginserve.data.ordering import Dated, dated_sample, with_order
 from marginserve.data.readers.batch import Batch, TableBatch
 from marginserve.data.readers.frames import FrameTable
 from marginserve.data.readers.opening import open_data
@@ -33,6 +34,7 @@ class TrainingData(NamedTuple):
     dataset: Dataset
     raw: Batch  # The same rows, for another model to read in its own way.
     source: Source
+    dated: Dated | None = None  # If a column of dates was left out.
 
 
 def read_training_data(data: Data, reading: Reading, selection: Selection, live: Model | None = None) -> TrainingData:
@@ -64,7 +66,7 @@ def refuse_faults(batch: Batch, faults: Sequence[Fault]) -> None:
 
 def _read_libsvm(file: "LibsvmFile", selection: Selection, spellings: Spellings, live: Model | None) -> TrainingData:
     names_columns = selection.features or selection.ignore or selection.categorical or selection.numeric
-    if names_columns or selection.label not in (None, "1"):
+    if names_columns or selection.group or selection.time or selection.label not in (None, "1"):
         raise DataError("A LIBSVM file has no columns to name. Leave out --label, --features and their like.")
     batch = file.whole()
     first, last = min(int(batch.values.indices.min(initial=1)), 1), int(batch.values.indices.max(initial=1))
@@ -96,8 +98,9 @@ def _read_table(table: Table, selection: Selection, spellings: Spellings, live: 
     columns, last = list(table.names), numbered_name(len(table.names) - 1)
     if columns[-1] == last and roles.left_out.get(last) == EMPTY:  # A separator ends each line.
         del columns[-1], roles.left_out[last]
-    source = Source(table.names[label], columns, roles.left_out, roles.usable, table.notes)
-    return TrainingData(Dataset.labelled(features, rows, codes, meanings), batch, source)
+    source = Source(table.names[label], columns, roles.left_out, roles.usable, notes=table.notes)
+    dataset = with_order(Dataset.labelled(features, rows, codes, meanings), table, batch, selection, source)
+    return TrainingData(dataset, batch, source, dated_sample(dataset, table, batch, source))
 
 
 def _labelled_rows(codes: Ints, meanings: Sequence[Label | None]) -> Ints | None:

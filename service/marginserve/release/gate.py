@@ -9,10 +9,11 @@ from marginserve.data.scored import BatchScorer
 from marginserve.errors import StoreError
 from marginserve.release.compatibility import breaking_changes
 from marginserve.release.manifest import Manifest
-from marginserve.release.row_hashes import Hashes, row_hashes, saved_hashes
+from marginserve.release.row_hashes import row_hashes, saved_hashes
 from marginserve.release.trained import Trained
 from marginserve.store.versions import Store, Stored
 from marginserve.training.evaluation import Evaluation
+from marginserve.training.repeats import Hashes
 
 CLEARLY = 2.0  # Standard errors.
 LEAST_DROP = 0.005  # With very many rows, a drop can be certain and still not matter.
@@ -22,7 +23,7 @@ def objections(new: Trained, live: Stored, store: Store) -> list[str]:
     if (breaks := breaking_changes(live.model, new.model)) or new.evaluation is None:
         return breaks
     hashes = row_hashes(new.test)
-    live_prediction, scored = BatchScorer(live.model, live.model.features).score(new.raw_test)
+    live_prediction, scored = BatchScorer(live.model, live.model.features).score(new.raw_test, every_class=False)
     # A row that one model trained on and the other did not would favour the first.
     is_fair = (_among(hashes, saved_hashes(store, live)) == _among(hashes, new.train_hashes))[scored]
     fair = scored[is_fair]

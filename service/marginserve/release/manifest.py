@@ -5,12 +5,12 @@ A field that a later release adds needs a default, since earlier versions' manif
 
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from marginserve.core.description import Description
 from marginserve.data.source import Source
 from marginserve.store.versions import Receipt
-from marginserve.training.evaluation import Epoch, Evaluation
+from marginserve.training.evaluation import Epoch, Evaluation, Importance, Latest
 from marginserve.training.search.results import Search
 
 
@@ -47,3 +47,8 @@ class Manifest(Receipt, kw_only=True):
     epochs: list[Epoch]
     test: Evaluation | None
     model: Description
+    fixed: list[str] | None = None  # The options of the model that were named.
+    flags: str | None = None  # Those that fit this model again with no search.
+    importance: list[Importance] = field(default_factory=list)  # The most important features first.
+    latest: Latest | None = None  # Only where the latest rows did clearly worse.
+    warnings: list[str] = field(default_factory=list)

@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -11,7 +11,8 @@ from marginserve.core.description import describe_model
 from marginserve.core.model import Model
 from marginserve.data.files import data_name
 from marginserve.errors import StoreError
-from marginserve.options import DECLARED
+from marginserve.option_types import flag_name
+from marginserve.options import DECLARED, Options
 from marginserve.release.manifest import DataRecord, FitRecord, Manifest
 from marginserve.release.recipe import Recipe, as_json_data
 from marginserve.release.report.text import version_report
@@ -37,6 +38,7 @@ class Published:
         is_live: Whether it is now the one served.
         held_back: If it is not, the gate's reasons.
         test_accuracy: None if no rows were held out.
+        warnings: Sentences about what looks wrong with the model or its test.
         manifest: All that `--json` prints, as attributes.
         report_path: The HTML report.
 
@@ -71,6 +73,10 @@ class Published:
         return self.manifest.test_accuracy
 
     @property
+    def warnings(self) -> list[str]:
+        return self.manifest.warnings
+
+    @property
     def report(self) -> str:
         return f"{version_report(self.manifest)}\n\nReport: {self.report_path}"
 
@@ -102,7 +108,7 @@ class Publisher:
             state = self.store.state(recipe.name)
             for version in filter(None, (state.live, state.highest)):
                 manifest = self.store.manifest(recipe.name, version, Manifest)
-                if recipe.has_settings(manifest.options) and recipe.hashes == (
+                if recipe.has_settings(manifest.options, manifest.fixed) and recipe.hashes == (
                     manifest.data.sha256,
                     manifest.data.test_sha256,
                 ):
@@ -117,19 +123,28 @@ class Publisher:
         from marginserve.release.gate import objections
         from marginserve.release.report.page import render_page
         from marginserve.release.row_hashes import hashes_file
-        from marginserve.release.trained import train
+        from marginserve.release.trained import Live, train
+        from marginserve.release.warnings import find_warnings
         from marginserve.training.solvers.code_cache import announce_compiling
 
         name, live = recipe.name, None if self.fresh else self._live(recipe.name)
         with announce_compiling(progress):
-            trained = train(recipe, live.model if live else None, progress, self.scheduler)
+            trained = train(recipe, Live(live.model, self._choice(live)) if live else None, progress, self.scheduler)
         files = {MODEL_FILE: pack(trained.model, trained.profile()), **hashes_file(trained.train_hashes)}
+        warnings = find_warnings(trained)
         with self.store.next_version(name) as version:
             live = None if self.force else self._live(name, live)
             held_back = objections(trained, live, self.store) if live else []
-            manifest = _manifest(trained, version, checksum(files[MODEL_FILE]), held_back)
+            manifest = _manifest(trained, version, checksum(files[MODEL_FILE]), held_back, warnings)
             self.store.save(manifest, files | {REPORT_FILE: render_page(trained, manifest).encode()}, not held_back)
         return Published(trained.model, manifest, self.store.path(name, version) / REPORT_FILE)
+
+    def _choice(self, live: Stored) -> dict[str, Any]:
+        try:
+            manifest = self.store.manifest(live.name, live.version, Manifest)
+        except StoreError:
+            return {}
+        return {"algorithm": manifest.model.algorithm, **manifest.chosen}
 
     def _live(self, name: str, known: Stored | None = None) -> Stored | None:
         try:
@@ -138,7 +153,9 @@ class Publisher:
             return None
 
 
-def _manifest(trained: "Trained", version: int, model_sha256: str, held_back: list[str]) -> Manifest:
+def _manifest(
+    trained: "Trained", version: int, model_sha256: str, held_back: list[str], warnings: list[str]
+) -> Manifest:
     recipe, fitted = trained.recipe, asdict(trained.options)
     test_file = None if recipe.test is None else data_name(recipe.test)
     chosen = {
@@ -161,4 +178,23 @@ def _manifest(trained: "Trained", version: int, model_sha256: str, held_back: li
         epochs=trained.epochs,
         test=trained.evaluation,
         model=describe_model(trained.model),
+        fixed=recipe.fixed,
+        flags=_flags(trained.options, chosen),
+        importance=trained.importance,
+        latest=trained.latest,
+        warnings=warnings,
     )
+
+
+def _flags(options: Options, chosen: dict[str, Any]) -> str:
+    values = {"algorithm": options.algorithm if options.algorithm != Options.algorithm else None, **chosen}
+    others = ("degree", "coef0", "epochs", "fit_rows")
+    values |= {name: value for name in others if (value := getattr(options, name)) != DECLARED[name].default}
+    if values["multiclass"] == Options.multiclass:
+        del values["multiclass"]
+    parts = (
+        [flag_name(name)] if value is True else [flag_name(name), str(value).removesuffix(".0")]
+        for name, value in values.items()
+        if value
+    )
+    return " ".join(part for pair in parts for part in pair)

@@ -13,7 +13,7 @@ from marginserve.core.raw.python_values import is_frame
 from marginserve.data.files import Data, sha256
 from marginserve.errors import OptionError, shorten
 from marginserve.option_types import check_names, flag_name, several
-from marginserve.options import DECLARED, GROUPS, Options, Reading, Selection, Validation
+from marginserve.options import DECLARED, GROUPS, OF_THE_MODEL, Options, Reading, Selection, Validation
 from marginserve.store.versions import check_name
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
@@ -64,9 +64,19 @@ class Recipe:
         )
         return plain
 
-    def has_settings(self, recorded: Mapping[str, Any]) -> bool:
-        """A version from before an option existed was trained with its default."""
-        return all(
+    @property
+    def fixed(self) -> list[str]:
+        """The options of the model that were named."""
+        return sorted(self.named & OF_THE_MODEL)
+
+    @property
+    def is_open(self) -> bool:
+        """Whether the other options of the model are searched."""
+        return self.validation.tune or not self.fixed
+
+    def has_settings(self, recorded: Mapping[str, Any], fixed: list[str] | None) -> bool:
+        """A version from before an option existed was trained with its default, and did not record what was `fixed`."""
+        return fixed in (None, self.fixed) and all(
             recorded.get(key, as_json_data(DECLARED[key].default)) == value for key, value in self.settings.items()
         )
 
@@ -80,7 +90,7 @@ class Recipe:
         notes = []
         for key in sorted(self.named):
             for needed, values in DECLARED[key].needs.items():
-                is_open = self.validation.tune and DECLARED[needed].searched and needed not in self.named
+                is_open = self.is_open and DECLARED[needed].searched and needed not in self.named
                 if not is_open and not set(values) & set(self.grid.get(needed, [getattr(self.options, needed)])):
                     notes.append(f"{flag_name(key)} has no effect without {flag_name(needed)} {' or '.join(values)}.")
                     break

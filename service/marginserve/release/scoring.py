@@ -2,18 +2,22 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from marginserve.core.prediction import Label, Prediction
 from marginserve.core.raw.spelling import Spellings
 from marginserve.data.files import naming
 from marginserve.data.predictions_csv import predictions_csv
 from marginserve.data.scored import BatchScorer
 from marginserve.data.scoring_data import ScoringData
+from marginserve.errors import StoreError
 from marginserve.options import Reading
 from marginserve.release.manifest import Manifest
 from marginserve.store.versions import Store
-from marginserve.training.evaluation import Evaluation, count_confusions, evaluate
+from marginserve.training.evaluation import Evaluation, answers_of, evaluate
+from marginserve.training.metrics import Answers
 
 
 class ScoringRun:
@@ -32,19 +36,29 @@ class ScoringRun:
             self._data = ScoringData(path, reading, features, self.manifest.source)
         self.notes = self._data.notes
 
-    def predictions_csv(self, ids: Sequence[str]) -> Iterator[bytes]:
+    def predictions_csv(self, ids: Sequence[str], every_class: bool) -> Iterator[bytes]:
+        if every_class and not self.manifest.model.calibrated:
+            raise StoreError(
+                f"{self.manifest.name} version {self.manifest.version} has no probabilities. Train it again."
+            )
         with naming(self.path):
             carried = dict(zip(ids, self._data.positions(ids), strict=True))
             for number, batch in enumerate(self._data.batches(list(carried.values()))):
                 columns = {name: batch.column(position) for name, position in carried.items()}
-                yield predictions_csv(*self.scorer.score(batch), len(batch), columns, with_header=number == 0)
+                prediction, scored = self.scorer.score(batch, every_class)
+                yield predictions_csv(_table(prediction, self._classes), scored, len(batch), columns, number == 0)
 
     def evaluate(self, label: str | None) -> Evaluation | None:
         """None if no row could be scored."""
-        classes = self._classes
-        confusion = np.zeros((len(classes), len(classes)), np.int64)
+        classes, parts = self._classes, []
         with naming(self.path):
             for batch, labels in self._data.labelled_batches(classes, label, bool(self.manifest.options["classes"])):
                 prediction, scored = self.scorer.score(batch)
-                confusion += count_confusions(labels[scored], prediction.class_index, len(classes))
-        return evaluate(confusion, classes) if confusion.any() else None
+                parts.append(answers_of(prediction, labels[scored]))
+        answers = Answers(*map(np.concatenate, zip(*parts, strict=True)))
+        return evaluate(answers, classes) if len(answers.labels) else None
+
+
+def _table(prediction: Prediction, classes: Sequence[Label]) -> dict[str, Any]:
+    by_class = () if prediction.probabilities is None else zip(classes, prediction.probabilities.T, strict=True)
+    return prediction.table() | {f"probability_{label}": chances for label, chances in by_class}

@@ -4,33 +4,44 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from marginserve.core.explanation import explain
 from marginserve.core.model import Model
 from marginserve.core.prediction import Prediction
 from marginserve.core.profile import Profile
-from marginserve.core.scorers import LinearScorer
 from marginserve.data.dataset import Dataset
 from marginserve.data.files import data_name, naming
 from marginserve.data.readers.batch import Batch
 from marginserve.data.scoring_data import ScoringData
 from marginserve.data.source import Source
 from marginserve.data.training_data import TrainingData, read_training_data, refuse_faults
+from marginserve.errors import counted
 from marginserve.options import Options
 from marginserve.release.recipe import Recipe
-from marginserve.release.row_hashes import Hashes, row_hashes
-from marginserve.training.evaluation import Epoch, Evaluation, count_confusions, evaluate
-from marginserve.training.fitting.model import fit_model
+from marginserve.release.row_hashes import row_hashes
+from marginserve.training.evaluation import Epoch, Evaluation, Importance, Latest, answers_of, evaluate
 from marginserve.training.fitting.threads import Progress
-from marginserve.training.search.race import default_grid, search
+from marginserve.training.importance import measure_importance
+from marginserve.training.latest_rows import check_latest
+from marginserve.training.learning import learn
+from marginserve.training.repeats import Hashes, find_copies
+from marginserve.training.search.choosing import Chooser, OutOfFold
 from marginserve.training.search.results import Search
+from marginserve.training.search.space import Space
 from marginserve.training.splits import hold_out
 
 # With no test rows, this many training rows show how the scores fall.
 MAX_SAMPLE_ROWS = 2000
 MAX_PROFILE_ROWS = 10_000
+
+
+class Live(NamedTuple):
+    """A new model inherits what this one's callers rely on, and a near tie in the search goes to its choice."""
+
+    model: Model
+    choice: dict[str, Any]
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,8 +53,10 @@ class Trained:
     train: Dataset
     test: Dataset  # May be empty.
     raw_test: Batch  # The same rows, for the live model to read in its own way.
-    epochs: list[Epoch]
     search: Search | None
+    out_of_fold: OutOfFold | None
+    epochs: list[Epoch]
+    latest: Latest | None
     seconds: float
 
     @cached_property
@@ -59,10 +72,18 @@ class Trained:
     @cached_property
     def evaluation(self) -> Evaluation | None:
         """Of the test rows."""
-        if not len(self.test):
-            return None
-        classes = self.model.classes
-        return evaluate(count_confusions(self.test.labels, self.prediction.class_index, len(classes)), classes)
+        return evaluate(answers_of(self.prediction, self.test.labels), self.model.classes) if len(self.test) else None
+
+    @cached_property
+    def importance(self) -> list[Importance]:
+        """On the test rows or, with none, on a fold's."""
+        if self.out_of_fold is None:
+            return []
+        if len(self.test):
+            return measure_importance(self.model, self.test)
+        model = self.out_of_fold.first_model
+        decision = replace(model.decision, calibration=self.model.decision.calibration)
+        return measure_importance(replace(model, decision=decision), self.out_of_fold.first_held_out)
 
     @cached_property
     def train_hashes(self) -> Hashes:
@@ -70,46 +91,73 @@ class Trained:
         return np.sort(row_hashes(self.train))
 
     def profile(self) -> Profile:
-        model, importance = self.model, {}
-        if isinstance(model.scorer, LinearScorer) and model.features.names:
-            rows = self.train.sample(200).rows
-            terms = [list(each["contributions"].values()) for each in explain(model, rows, model.predict(rows))]
-            importance = dict(zip(model.features.names, np.abs(terms).mean(axis=0), strict=True))
+        model, importance = self.model, {each.feature: 1 + abs(each.log_loss_rise) for each in self.importance}
         # Training pushes its own rows' scores out to the margin, so only test rows show what to expect.
         scores = self.prediction.score if len(self.test) else np.empty(0)
         return Profile.of(model.features, self.train.sample(MAX_PROFILE_ROWS).rows, scores, importance)
 
 
-def train(recipe: Recipe, live: Model | None, progress: Progress | None, scheduler: str | None) -> Trained:
-    """The new model inherits from `live` what its callers rely on."""
-    source, train_set, test_set, raw_test = _read_and_split(recipe, live)
+def train(recipe: Recipe, live: Live | None, progress: Progress | None, scheduler: str | None) -> Trained:
+    source, train_set, test_set, raw_test, dated = _read_and_split(recipe, live and live.model)
     source.notes += recipe.idle_notes()
     started = time.perf_counter()
-    grid = {**(default_grid(train_set, recipe.options) if recipe.validation.tune else {}), **recipe.grid}
-    found = None
-    if any(len(values) > 1 for values in grid.values()):
-        found = search(train_set, recipe.options, grid, progress, scheduler)
-    options = replace(recipe.options, **(found.best if found else {}))
-    model, epochs = fit_model(train_set, options, progress, test_set)
+    space = Space(train_set, recipe.options, recipe.grid, recipe.is_open)
+    chooser = Chooser(train_set, space, recipe.validation.metric, progress, scheduler)
+    model, options, search, out_of_fold, epochs = learn(
+        chooser, recipe.validation.threshold, test_set, live and live.choice
+    )
+    if out_of_fold is None:
+        source.notes.append("No rows could be held out of a fit to calibrate it, so the model gives no probabilities.")
     seconds = time.perf_counter() - started
-    return Trained(recipe, source, options, model, train_set, test_set, raw_test, epochs, found, seconds)
+    latest = dated and check_latest(*dated, options)
+    return Trained(
+        recipe,
+        source,
+        options,
+        model,
+        train_set,
+        test_set,
+        raw_test,
+        search,
+        out_of_fold,
+        epochs,
+        latest or None,
+        seconds,
+    )
 
 
-def _read_and_split(recipe: Recipe, live: Model | None) -> tuple[Source, Dataset, Dataset, Batch]:
+class _Parts(NamedTuple):
+    source: Source
+    train: Dataset
+    test: Dataset
+    raw_test: Batch
+    dated: tuple[str, Dataset] | None  # A column of dates that was left out, and some rows with its times.
+
+
+def _read_and_split(recipe: Recipe, live: Model | None) -> _Parts:
     with ThreadPoolExecutor(1) as pool:
         # Beside the reading and not after the fit, so that a file changed meanwhile is trained again.
         hashing = pool.submit(lambda: recipe.hashes)
         data = read_training_data(recipe.data, recipe.reading, recipe.selection, live)
         hashing.result()
-    positive = recipe.options.positive
+    positive, source = recipe.options.positive, data.source
     if positive is None and live and len(live.classes) == 2 and set(live.classes) == set(data.dataset.classes):
         positive = str(live.classes[0])
-    data = data._replace(dataset=data.dataset.ready_to_train(positive))
+    dataset = data.dataset.ready_to_train(positive)
+    copies = None if recipe.selection.group or recipe.selection.time else find_copies(dataset)
+    to_split = replace(dataset, groups=copies.groups) if copies else dataset
+    if copies and copies.are_made:
+        dataset = to_split
+    dated = None
+    if data.dated and (some := dataset.take(data.dated.rows)).class_counts.all():
+        dated = data.dated.column, replace(some, times=data.dated.times)
     if recipe.test is not None:
-        return data.source, *_with_test_data(recipe, data)
-    train_rows, test_rows = hold_out(data.dataset, recipe.validation.test_fraction, recipe.options.seed)
+        return _Parts(source, *_with_test_data(recipe, data._replace(dataset=dataset)), dated)
+    train_rows, test_rows = hold_out(to_split, recipe.validation.test_fraction, recipe.options.seed)
+    if copies and len(test_rows):
+        source.notes.append(f"Kept {counted(copies.rows, 'repeated row')} on the same side of the split as its twin.")
     data = data._replace(raw=data.raw.take(test_rows))  # The other raw rows are freed before anything is copied.
-    return data.source, data.dataset.take(train_rows), data.dataset.take(test_rows), data.raw
+    return _Parts(source, dataset.take(train_rows), dataset.take(test_rows), data.raw, dated)
 
 
 def _with_test_data(recipe: Recipe, data: TrainingData) -> tuple[Dataset, Dataset, Batch]:

@@ -33,10 +33,12 @@ class Service:
         self._upkeep = threading.Thread(target=self._keep_up, name="upkeep", daemon=True)
         self._upkeep.start()
 
-    def infer(self, served: Served, rows: RawRows, explained: bool = False) -> tuple[Prediction, list[dict[str, Any]]]:
+    def infer(
+        self, served: Served, rows: RawRows, explained: bool = False, every_class: bool = False
+    ) -> tuple[Prediction, list[dict[str, Any]]]:
         """The rows' prediction, and their explanations if asked. Raises a DataError for rows that cannot be scored."""
         encoded = rows.read(served)
-        prediction = served.model.predict(encoded)
+        prediction = served.model.predict(encoded, every_class=every_class)
         explanations = explain(served.model, encoded, prediction) if explained else []
         self.metrics.count_prediction(served, prediction)
         slot = self.registry.slots.get(served.name)

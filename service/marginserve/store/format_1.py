@@ -32,11 +32,13 @@ def migrate(data: dict[str, Any], missing: Sequence[str]) -> dict[str, Any]:
             watched.append(np.flatnonzero(np.isin(own, profile["watched"])))
             count_rows += np.flatnonzero(np.isin(profile["watched"], own)).tolist()
     if not features:
+        is_scaled = data["preprocessing"]["offsets"] is not None
         numbering = {"count": schema["width"], "first_index": schema["index_base"]}
-        kinds["sparse"] = numbering | {"gap_words": [], "scaling": _scaling(data, slice(None))}
+        kinds["sparse"] = numbering | {"gap_words": [], "form": _scaling(data, slice(None)) if is_scaled else None}
         summaries, watched = [{}], [np.empty(0, np.int64)]
     return data | {
         "format": 2,
+        "relevance": None,
         "features": {
             "kinds": kinds,
             "names": tuple(each["name"] for each in features),
@@ -45,6 +47,7 @@ def migrate(data: dict[str, Any], missing: Sequence[str]) -> dict[str, Any]:
         "decision": {
             "classes": tuple(data["classes"]),
             "multiclass": "pairs",
+            "calibration": None,
             "weight_norm": data["weight_norm"],
             "margin": data["margin"],
             "flat_pairs": np.empty(0, np.int64),  # Any pair could be the nearest, and the scores' bins reflect that.
@@ -67,7 +70,7 @@ def _numbers(data: dict[str, Any], own: list[int], _gap_words: list[str]) -> tup
     fills, profile = data["preprocessing"]["fills"], data["profile"]
     edges = np.full((len(data["schema"]["features"]), profile["edges"].shape[1]), np.inf)
     edges[profile["watched"]] = profile["edges"][:-1]
-    kind = {"fills": None if fills is None else np.nan_to_num(fills[own]), "scaling": _scaling(data, own)}
+    kind = {"fills": None if fills is None else np.nan_to_num(fills[own]), "form": _scaling(data, own)}
     return kind, {"medians": profile["typical"][own], "ranges": profile["ranges"].T[own], "edges": edges[own]}
 
 
@@ -92,4 +95,4 @@ def _categories(data: dict[str, Any], own: list[int], gap_words: list[str]) -> t
 
 def _scaling(data: dict[str, Any], own: list[int] | slice) -> dict[str, Any]:
     saved = data["preprocessing"]
-    return {name: None if saved[name] is None else saved[name][own] for name in ("offsets", "scales")}
+    return {"scaling": {name: None if saved[name] is None else saved[name][own] for name in ("offsets", "scales")}}

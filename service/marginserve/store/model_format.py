@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from marginserve.core.calibration import Curve, Softmax
 from marginserve.core.decision import Decision
 from marginserve.core.features.features import Features
 from marginserve.core.features.kinds import KINDS
@@ -29,7 +30,8 @@ def to_plain(model: Model, profile: Profile) -> dict[str, Any]:
         "features": model.features.field_values() | {"kinds": kinds},
         "scorer": _scorer_to_plain(model.scorer),
         "bias": model.bias,
-        "decision": model.decision.field_values(),
+        "relevance": model.relevance,
+        "decision": _decision_to_plain(model.decision),
         "support": vars(model.support),
         "evidence": asdict(model.evidence),
         "profile": profile.field_values(),
@@ -56,11 +58,22 @@ def from_plain(data: dict[str, Any]) -> tuple[Model, Profile]:
         features=Features(**data["features"] | {"kinds": kinds}),
         scorer=_scorer_from_plain(data["scorer"]),
         bias=data["bias"],
-        decision=Decision(**data["decision"]),
+        decision=_decision_from_plain(data["decision"]),
+        relevance=data["relevance"],
         support=Supports(**data["support"]),
         evidence=Evidence(**data["evidence"]),
     )
     return model, Profile(**data["profile"])
+
+
+def _decision_to_plain(decision: Decision) -> dict[str, Any]:
+    return decision.field_values() | {"calibration": decision.calibration and asdict(decision.calibration)}
+
+
+def _decision_from_plain(data: dict[str, Any]) -> Decision:
+    saved, shape = data["calibration"], Curve if len(data["classes"]) == 2 else Softmax
+    values: dict[str, Any] = data | {"calibration": saved and shape(**saved)}
+    return Decision(**values)
 
 
 def _scorer_to_plain(scorer: Scorer) -> dict[str, Any]:

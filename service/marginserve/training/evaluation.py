@@ -1,14 +1,25 @@
-"""How well predictions match labels. Everything follows from the confusion matrix."""
+"""How well predictions match labels."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from marginserve.core.matrix import Ints
-from marginserve.core.prediction import Label
+from marginserve.core.prediction import Label, Prediction
+from marginserve.training import metrics
+from marginserve.training.metrics import Answers
+from marginserve.training.thresholds import Cuts
 
 Z_95 = 1.959964
+THRESHOLDS = (0.1, 0.3, 0.5, 0.7, 0.9)
+MAX_RANKED_CELLS = 2_000_000  # Past this many chances, the measures of ranking are taken on a sample of the rows.
+
+
+def answers_of(prediction: Prediction, labels: Ints) -> Answers:
+    """A model with no calibration has a single column, its scores."""
+    chances = prediction.score[:, None] if prediction.probabilities is None else prediction.probabilities
+    return Answers(labels, prediction.class_index, chances)
 
 
 def count_confusions(actual: Ints, predicted: Ints, class_count: int) -> Ints:
@@ -34,6 +45,33 @@ class ClassResult:
 
 
 @dataclass(frozen=True)
+class AtThreshold:
+    probability: float  # Rows with at least this chance are called positive.
+    share: float  # Of the rows.
+    precision: float | None
+    recall: float
+
+
+@dataclass(frozen=True)
+class Importance:
+    """What shuffling one feature's values costs."""
+
+    feature: str
+    log_loss_rise: float
+    accuracy_drop: float
+
+
+@dataclass(frozen=True)
+class Latest:
+    """The accuracy on the latest rows by a column of dates, beside that on rows held out at random."""
+
+    column: str
+    rows: int
+    accuracy: float
+    shuffled_accuracy: float
+
+
+@dataclass(frozen=True)
 class Evaluation:
     rows: int
     accuracy: float
@@ -44,9 +82,48 @@ class Evaluation:
     classes: list[ClassResult]
     confusion: list[list[int]]
     warnings: list[str]
+    # With three or more classes, these two are means over each class against the rest.
+    auc: float | None = None
+    average_precision: float | None = None
+    log_loss: float | None = None
+    lift: float | None = None  # The positive class's share of the top tenth of the scores, over its share of all.
+    thresholds: list[AtThreshold] | None = None
 
 
-def evaluate(confusion: Ints, classes: tuple[Label, ...]) -> Evaluation:
+def evaluate(answers: Answers, classes: tuple[Label, ...]) -> Evaluation:
+    result = _of_labels(count_confusions(answers.labels, answers.winners, len(classes)), classes)
+    is_calibrated = answers.chances.shape[1] > 1
+    if is_calibrated:
+        result = replace(result, log_loss=-float(metrics.log_loss(answers).mean()))
+    if result.baseline == 1 or (len(classes) > 2 and not is_calibrated):
+        return result
+    if len(classes) > 2:
+        some = answers.take(
+            np.flatnonzero(np.random.default_rng(0).random(result.rows) * answers.chances.size < MAX_RANKED_CELLS)
+        )
+        return replace(
+            result, auc=float(metrics.auc(some).mean()), average_precision=float(metrics.average_precision(some).mean())
+        )
+    cuts = Cuts.of(answers.chances[:, 0], answers.labels == 0)
+    return replace(
+        result,
+        auc=cuts.auc,
+        average_precision=cuts.average_precision,
+        lift=10 * cuts.recall_in_top(0.1),
+        thresholds=[_at_threshold(cuts, chance) for chance in THRESHOLDS] if is_calibrated else None,
+    )
+
+
+def _at_threshold(cuts: Cuts, chance: float) -> AtThreshold:
+    at = int(np.count_nonzero(cuts.values >= chance)) - 1
+    if at < 0:
+        return AtThreshold(chance, 0.0, None, 0.0)
+    return AtThreshold(
+        chance, float(cuts.named[at] / cuts.named[-1]), float(cuts.precision[at]), float(cuts.recall[at])
+    )
+
+
+def _of_labels(confusion: Ints, classes: tuple[Label, ...]) -> Evaluation:
     actual, predicted, right = (each.tolist() for each in (confusion.sum(1), confusion.sum(0), confusion.diagonal()))
     rows, commonest = sum(actual), int(np.argmax(actual))
     results = [
@@ -57,7 +134,7 @@ def evaluate(confusion: Ints, classes: tuple[Label, ...]) -> Evaluation:
     if np.count_nonzero(predicted) == 1 and np.count_nonzero(actual) > 1:
         warnings.append(
             f"The model only ever predicts one class, {classes[int(np.argmax(predicted))]!r}. "
-            "Try --class-weight balanced, or --tune."
+            "Try --class-weight balanced, or --threshold."
         )
     return Evaluation(
         rows=rows,

@@ -120,6 +120,10 @@ class Kind(Record, ABC):
         table = product(self.vectorise(part), by_feature).tolist()
         return [dict(zip(self.names, row, strict=True)) for row in table]
 
+    def base_term(self, weights: Floats) -> float:
+        """The part of `vectorise(part) @ weights` that is in no feature's contribution."""
+        return 0.0
+
     # What others need to know.
 
     def describe(self, at: int) -> dict[str, Any]:

@@ -9,7 +9,9 @@ from typing import Any, Self
 import numpy as np
 
 from marginserve.core.binning import ODD_BIN, decile_edges
+from marginserve.core.features.forms import Form, form_from_plain, form_to_plain, learn_form
 from marginserve.core.features.kind import Kind, Summary, json_type
+from marginserve.core.features.ramps import Ramps
 from marginserve.core.features.scaling import Scaling, check_magnitude
 from marginserve.core.matrix import Floats, Ints, Mask, Matrix, all_finite, dense
 from marginserve.core.raw.cells import NUMBER_TYPES, Cells
@@ -29,7 +31,14 @@ class Numbers(Kind):
     json_types = NUMBER_TYPES | {NoneType}
 
     fills: Floats | None = None  # What a gap counts as: the median. None if no feature may have gaps.
-    scaling: Scaling = field(default_factory=Scaling)
+    form: Form = field(default_factory=Scaling)
+    # The features whose gaps also have a column that is 1 or 0, after those of the form.
+    flagged: Ints = field(default_factory=lambda: np.empty(0, np.int64))
+    limits: Floats | None = None  # (2, features). A value outside them is far from any that training saw.
+
+    @property
+    def can_warn(self) -> bool:  # type: ignore[override]
+        return self.limits is not None
 
     def read(self, cells: Cells) -> tuple[Floats, list[Fault]]:
         values, codes = dense(cells.plain_numbers()), gap_numbers(self.gap_words)
@@ -57,29 +66,60 @@ class Numbers(Kind):
         fills = None
         if any(self.nullable):
             fills = np.zeros(len(self.names))
-            for at in np.flatnonzero(self.nullable).tolist():
-                present = part[~np.isnan(part[:, at]), at]
-                fills[at] = np.median(present) if present.size else 0.0
-        filled = replace(self, fills=fills).filled(part) if fills is not None else part
-        check_magnitude(filled)
-        return replace(self, fills=fills, scaling=Scaling.learn(filled, options.scale or "standard"))
+            fills[np.flatnonzero(self.nullable)] = _medians(part.T[np.flatnonzero(self.nullable)])
+        filled = part if fills is None else np.where(np.isnan(part), fills, part)
+        least, most = _extremes(filled)
+        check_magnitude(np.maximum(most, -least))
+        room = np.where(most > least, most - least, 1 + np.abs(most))
+        form = learn_form(filled, options.scale or "standard")
+        flagged = np.flatnonzero([] if fills is None or isinstance(form, Scaling) else np.isnan(part).any(axis=0))
+        return replace(self, fills=fills, form=form, flagged=flagged, limits=np.array([least - room, most + room]))
+
+    def outliers(self, part: Floats) -> dict[str, Ints]:
+        if self.limits is None:
+            return {}
+        middles, reaches = self._middles_and_reaches
+        is_far = np.abs(part - middles) > reaches
+        if not np.count_nonzero(is_far):
+            return {}
+        return {self.names[at]: np.flatnonzero(is_far[:, at]) for at in np.flatnonzero(is_far.any(axis=0))}
 
     def filled(self, part: Floats) -> Floats:
         return part if self.fills is None else np.where(np.isnan(part), self.fills, part)
 
     def vectorise(self, part: Floats) -> Matrix:
-        return self.scaling.apply(self.filled(part))
+        vectors = self.form.apply(self.filled(part))
+        return np.hstack([vectors, self.flags(part)]) if self.flagged.size else vectors
+
+    def flags(self, part: Floats) -> Mask:
+        return np.isnan(part.take(self.flagged, axis=1))
 
     @cached_property
     def owners(self) -> Ints:
-        return np.arange(len(self.names))
+        return np.append(self.form.owners if isinstance(self.form, Ramps) else np.arange(len(self.names)), self.flagged)
 
     def column_name(self, column: int) -> str:
-        return self.names[column]
+        name = self.names[int(self.owners[column])]
+        if column >= self._form_width:
+            return f"{name} = (a gap)"
+        return name + (self.form.column_suffix(column) if isinstance(self.form, Ramps) else "")
 
     def linear(self, weights: Matrix) -> Callable[[Floats], Floats]:
-        scores = self.scaling.linear(dense(weights))
+        of_form, of_flags = np.split(dense(weights), [self._form_width])
+        scores = self.form.linear(of_form)
+        if self.flagged.size:
+            return lambda part: scores(self.filled(part)) + self.flags(part) @ of_flags
         return scores if self.fills is None else lambda part: scores(self.filled(part))
+
+    def contributions(self, part: Floats, weights: Floats) -> list[dict[str, float]]:
+        """Ramps count from their mean, as standardised numbers do, and not from the lowest value."""
+        terms = (dense(self.vectorise(part)) - self._centre) * weights
+        table = np.add.reduceat(terms[:, : self._form_width], np.unique(self.owners, return_index=True)[1], axis=1)
+        table[:, self.flagged] += terms[:, self._form_width :]
+        return [dict(zip(self.names, row, strict=True)) for row in table.tolist()]
+
+    def base_term(self, weights: Floats) -> float:
+        return float(self._centre @ weights)
 
     def hashable_values(self, part: Floats) -> Matrix:
         return part
@@ -99,11 +139,46 @@ class Numbers(Kind):
         return np.where(np.isnan(values), ODD_BIN, (values[:, :, None] > summary["edges"][watched]).sum(axis=2))
 
     def to_plain(self) -> dict[str, Any]:
-        return super().to_plain() | {"scaling": vars(self.scaling)}
+        return super().to_plain() | {"form": form_to_plain(self.form)}
 
     @classmethod
     def from_plain(cls, data: dict[str, Any]) -> Self:
-        return super().from_plain(data | {"scaling": Scaling(**data["scaling"])})
+        return super().from_plain(data | {"form": form_from_plain(data["form"])})
+
+    @property
+    def _form_width(self) -> int:
+        return self.width - len(self.flagged)
+
+    @cached_property
+    def _centre(self) -> Floats:
+        centre = np.zeros(self.width)
+        if isinstance(self.form, Ramps):
+            centre[: self._form_width] = self.form.centre
+        return centre
+
+    @cached_property
+    def _middles_and_reaches(self) -> tuple[Floats, Floats]:
+        assert self.limits is not None
+        return self.limits.mean(axis=0), (self.limits[1] - self.limits[0]) / 2
+
+
+def _medians(columns: Floats) -> Floats:
+    """Of each line's values apart from its gaps, or 0 if it has none. The lines are left sorted."""
+    columns.sort(axis=1)  # NaN goes last.
+    counts, lines = np.count_nonzero(columns == columns, axis=1), np.arange(len(columns))
+    return np.where(counts, (columns[lines, (counts - 1) // 2] + columns[lines, counts // 2]) / 2, 0.0)
+
+
+def _extremes(rows: Floats) -> tuple[Floats, Floats]:
+    """Each column's least and largest value. NumPy is far quicker down a few long rows than down many short ones."""
+    group = max(1, min(len(rows), 512 // rows.shape[1]))
+    whole = len(rows) - len(rows) % group
+    long_rows, rest = rows[:whole].reshape(-1, group * rows.shape[1]), rows[whole:]
+    least, most = (
+        extreme.reduce(np.concatenate([extreme.reduce(long_rows).reshape(group, -1), rest]))
+        for extreme in (np.minimum, np.maximum)
+    )
+    return least, most
 
 
 def _percentiles(ordered: Floats) -> Floats:

@@ -7,13 +7,14 @@ from typing import Self
 import numpy as np
 
 from marginserve.core.matrix import Floats, Matrix, stored_values
+from marginserve.core.record import Record
 from marginserve.errors import DataError
 
 MAX_MAGNITUDE = 1e100  # Sums of squares of anything larger could overflow.
 
 
 @dataclass(frozen=True, eq=False)
-class Scaling:
+class Scaling(Record):
     """(value - offset) / scale, with an entry for each column. None leaves that step out."""
 
     offsets: Floats | None = None
@@ -48,7 +49,7 @@ class Scaling:
 
 def check_magnitude(rows: Matrix) -> None:
     values = stored_values(rows)
-    if not np.vdot(values, values) < MAX_MAGNITUDE**2 and np.abs(values).max() > MAX_MAGNITUDE:
+    if max(values.max(initial=0), -values.min(initial=0)) > MAX_MAGNITUDE:
         raise DataError(f"A value is larger than {MAX_MAGNITUDE:g}, the most that training can square.")
 
 

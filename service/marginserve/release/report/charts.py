@@ -7,13 +7,15 @@ from markupsafe import Markup
 
 from marginserve.core.explanation import contest_weights
 from marginserve.core.features.numbers import Numbers
+from marginserve.core.features.ramps import Ramps
+from marginserve.core.features.sparse import SparseNumbers
 from marginserve.core.grid import decision_grid, has_grid
 from marginserve.core.matrix import Floats
 from marginserve.core.model import Model
 from marginserve.core.scorers import LinearScorer
 from marginserve.release.report.svg import Plot, colour
 from marginserve.release.trained import Trained
-from marginserve.training.search.results import Search
+from marginserve.training.search.results import Search, Trial
 
 MAX_DOTS = 1000
 MAX_WEIGHTS = 20
@@ -38,7 +40,7 @@ def learning_curve(trained: Trained) -> Chart | None:
     for at, points in enumerate(series.values()):
         plot.path([points], "curve", stroke=colour(at))
         plot.dots(points[:: len(points) // 100 + 1], "", 3, colour(at))
-    return Chart("Learning curve", plot.render("Accuracy after each epoch", whole_x=True), _legend(series), "")
+    return Chart("Learning curve", plot.render("Accuracy after each epoch", whole_x=True), legend(series), "")
 
 
 def score_distribution(trained: Trained) -> Chart:
@@ -57,13 +59,14 @@ def score_distribution(trained: Trained) -> Chart:
     for at, heights in enumerate(counts):
         outline = np.column_stack([np.repeat(edges, 2), np.pad(np.repeat(heights, 2), 1)])
         plot.path([outline], "area", colour(at), colour(at))
-    plot.path([[(0, 0), (0, top)]], "boundary")
-    caption = "The solid line is the boundary."
+    cut = float(np.clip(trained.model.decision.threshold, edges[0], edges[-1]))
+    plot.path([[(cut, 0), (cut, top)]], "boundary")
+    caption = f"The solid line is the {'threshold' if cut else 'boundary'}."
     if trained.model.algorithm == "svm":
         plot.path([[(edge, 0), (edge, top)] for edge in (-1, 1)], "margin")
         caption += " The dashed lines are the edges of the margin."
     title = f"Scores of the {'test' if len(trained.test) else 'training'} rows"
-    return Chart(title, plot.render("Histogram of the scores"), _legend(groups), caption)
+    return Chart(title, plot.render("Histogram of the scores"), legend(groups), caption)
 
 
 def boundary(trained: Trained) -> Chart | None:
@@ -81,7 +84,8 @@ def boundary(trained: Trained) -> Chart | None:
         return contour_generator(xs, ys, values.reshape(GRID, GRID), line_type="Separate", fill_type="OuterOffset")
 
     for at in np.unique(field.class_index).tolist():
-        depth = contours(np.abs(field.distance_to_boundary) * np.where(field.class_index == at, 1, -1))
+        reach = field.score - model.decision.threshold if len(model.classes) == 2 else field.distance_to_boundary
+        depth = contours(np.abs(reach) * np.where(field.class_index == at, 1, -1))
         shapes, starts = depth.filled(0, np.inf)
         rings = [ring for shape, cuts in zip(shapes, starts, strict=True) for ring in np.split(shape, cuts[1:-1])]
         plot.path(rings, "region", colour(at), "none")
@@ -96,12 +100,17 @@ def boundary(trained: Trained) -> Chart | None:
         vectors = numbers.filled(support.sample(MAX_DOTS // 3).rows.parts[0])
         plot.dots(vectors[((vectors >= [xs[0], ys[0]]) & (vectors <= [xs[-1], ys[-1]])).all(axis=1)], "support", 6)
         caption += " Rings mark support vectors."
-    return Chart("Boundary", plot.render("The boundary between the classes"), _legend(model.classes), caption)
+    return Chart("Boundary", plot.render("The boundary between the classes"), legend(model.classes), caption)
+
+
+def numbers_on_ramps(model: Model) -> tuple[Numbers | SparseNumbers, Ramps] | None:
+    kind = model.features.kinds[0]
+    return (kind, kind.form) if isinstance(kind, Numbers | SparseNumbers) and isinstance(kind.form, Ramps) else None
 
 
 def largest_weights(model: Model) -> list[tuple[str, float]]:
     """With more than two classes, each column's root mean square over the pairs."""
-    if not isinstance(model.scorer, LinearScorer):
+    if not isinstance(model.scorer, LinearScorer) or numbers_on_ramps(model):
         return []
     if len(model.classes) == 2:
         weights = contest_weights(model, 0, 1)
@@ -111,22 +120,20 @@ def largest_weights(model: Model) -> list[tuple[str, float]]:
     return [(model.features.column_name(column), float(weights[column])) for column in top]
 
 
-def heat_map(search: Search) -> dict[str, Any]:
-    """A table with a column for each value of the last option searched, and a row for each of the rest."""
-    across = "learning_rate" if "learning_rate" in search.best else "C"
-    scores = [trial.score for trial in search.trials if trial.score is not None]
-    # Hopeless candidates must not wash out the differences between the good ones.
-    low, high = max(min(scores), max(scores) - 0.1), max(scores)
-    rows: dict[str, dict[object, Any]] = {}
-    for trial in search.trials:
-        name = ", ".join(
-            f"{key} {value}".removeprefix("kernel ") for key, value in trial.values.items() if key != across
-        )
-        heat = max(0.0, ((trial.score or low) - low) / (high - low or 1))
-        cell = {"score": trial.score, "folds": trial.folds, "heat": heat, "is_best": trial.values == search.best}
-        rows.setdefault(name, {})[trial.values.get(across, "")] = cell
-    return {"across": across.replace("_", " "), "columns": list(next(iter(rows.values()))), "rows": rows}
+def leaderboard(search: Search) -> list[Trial]:
+    """The winner, then the others of its race, then those that stopped earlier."""
+    sign = 1 if search.metric == "log loss" else -1
+    return sorted(
+        search.trials,
+        key=lambda each: (
+            each.values != search.best,
+            each.score is None,
+            -(each.rows or 0),
+            -each.folds,
+            sign * (each.score or 0),
+        ),
+    )
 
 
-def _legend(names: Any) -> list[tuple[object, str]]:
+def legend(names: Any) -> list[tuple[object, str]]:
     return [(name, colour(at)) for at, name in enumerate(names)]

@@ -3,7 +3,7 @@
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from marginserve.release.manifest import Manifest
-from marginserve.release.report import charts, text
+from marginserve.release.report import charts, curves, text
 from marginserve.release.trained import Trained
 
 
@@ -11,7 +11,8 @@ def render_page(trained: Trained, manifest: Manifest) -> str:
     loader = PackageLoader("marginserve.release.report", ".")
     environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
     environment.filters["percent"] = text.percent
-    pictures = (charts.boundary(trained), charts.learning_curve(trained), charts.score_distribution(trained))
+    pictures = [charts.boundary(trained), charts.learning_curve(trained), charts.score_distribution(trained)]
+    pictures += curves.of_the_test(trained)
     return environment.get_template("page.html").render(
         manifest=manifest,
         title=text.model_title(manifest),
@@ -20,5 +21,9 @@ def render_page(trained: Trained, manifest: Manifest) -> str:
         verdict=manifest.test and text.accuracy_sentence(manifest.test),
         charts=[chart for chart in pictures if chart],
         weights=charts.largest_weights(trained.model),
-        heat_map=trained.search and charts.heat_map(trained.search),
+        warnings=manifest.warnings,
+        measures=manifest.test and text.measures_sentence(manifest.test),
+        feature_curves=curves.of_the_features(trained),
+        trials=manifest.search and charts.leaderboard(manifest.search),
+        search_score=text.search_score,
     )

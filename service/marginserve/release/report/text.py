@@ -3,8 +3,10 @@
 import textwrap
 from collections.abc import Sequence
 
+from marginserve.errors import counted
 from marginserve.release.manifest import Manifest
 from marginserve.training.evaluation import Evaluation
+from marginserve.training.search.results import FOLDS, Search
 
 MAX_LISTED = 12
 MAX_MATRIX_CLASSES = 30
@@ -19,22 +21,31 @@ def version_report(manifest: Manifest) -> str:
         rows = [[each.epoch, percent(each.train_accuracy), percent(each.test_accuracy)] for each in shown]
         lines += ["", *_table(["epoch", "train accuracy", "test accuracy"], rows)]
     test = evaluation_report(manifest.test, "Test accuracy") if manifest.test else "No rows were held out to test."
-    return "\n".join([*lines, "", test])
+    warnings = [line for each in warnings_of(manifest) for line in ("", *textwrap.wrap(f"Warning: {each}", 110))]
+    return "\n".join([*lines, "", test, *warnings])
+
+
+def warnings_of(manifest: Manifest) -> list[str]:
+    """A manifest of format 1 has only those of its test."""
+    return manifest.test.warnings if manifest.format == 1 and manifest.test else manifest.warnings
 
 
 def model_title(manifest: Manifest) -> str:
     model, chosen = manifest.model, manifest.chosen
+    form = f" on {chosen['scale']}" if chosen.get("scale") in ("ranks", "ramps") else ""
     if model.algorithm == "perceptron":
-        averaged = "averaged " if manifest.options["averaged"] else ""
-        return f"{averaged}perceptron, learning rate {chosen['learning_rate']:g}"
+        averaged = "averaged " if chosen.get("averaged", manifest.options["averaged"]) else ""
+        return f"{averaged}perceptron{form}, learning rate {chosen['learning_rate']:g}"
     cost = "hard margin" if chosen["C"] == "inf" else f"C = {chosen['C']:g}"
-    return f"{model.kernel} SVM, {cost}" + (f", gamma = {model.gamma:.3g}" if model.gamma else "")
+    return f"{model.kernel} SVM{form}, {cost}" + (f", gamma = {model.gamma:.3g}" if model.gamma else "")
 
 
 def facts(manifest: Manifest) -> list[tuple[str, str]]:
     """Headings and sentences, for both the terminal and the page."""
     data, source, model, fit = manifest.data, manifest.source, manifest.model, manifest.fit
     tested = f"{data.test_rows:,} to test" + (f" from {data.test_file}" if data.test_file else "")
+    tested += f", the latest by {source.time}" if source.time and not data.test_file else ""
+    tested += f", grouped by {source.group}" if source.group else ""
     found = [("Data", f"{data.file}: {data.train_rows:,} rows to train, {tested}")]
     positive = f" (positive: {model.positive_class})" if model.positive_class is not None else ""
     found.append(("Label", f"{source.label or 'first on each line'}: {_some(model.classes)}{positive}"))
@@ -52,16 +63,15 @@ def facts(manifest: Manifest) -> list[tuple[str, str]]:
         remedy = f" --features can take {_some(source.usable)} all the same." if source.usable else ""
         found.append(("Left out", f"{left_out}.{remedy}"))
     found += [("Note", note) for note in source.notes]
-    if search := manifest.search:
-        best = next(trial for trial in search.trials if trial.values == search.best)
-        values = ", ".join(f"{name.replace('_', ' ')} {value}" for name, value in search.best.items())
-        found.append(
-            (
-                "Search",
-                f"{values} was the best of {len(search.trials)}, with {search.metric} "
-                f"{best.score:.1%} in cross-validation on the training rows",
-            )
-        )
+    if manifest.search:
+        found.append(("Search", _search_sentence(manifest.search)))
+        found += [("Flags", manifest.flags)] if manifest.flags else []
+    if model.threshold:
+        cut = f"a score of {model.threshold:.4g}, which is a probability of {model.threshold_probability:.3f}"
+        found.append(("Threshold", f"{model.positive_class} from {cut}"))
+    if matter := [each for each in manifest.importance[:5] if each.log_loss_rise >= 0.0005]:
+        rises = ", ".join(f"{each.feature} +{each.log_loss_rise:.3f}" for each in matter)
+        found.append(("Matters", f"{rises} (log loss on held-out rows when it is shuffled)"))
     outcome = f"{'Converged' if fit.converged else 'Did not converge'}: {fit.reason}."
     if fit.kkt_violation is not None:
         outcome += (
@@ -73,6 +83,24 @@ def facts(manifest: Manifest) -> list[tuple[str, str]]:
     if model.margin is not None:
         shape += [f"margin {model.margin:.4g}", f"norm of w {model.weight_norm:.4g}", f"b {model.bias:.4g}"]
     return found + ([("Model", ", ".join(shape))] if shape else [])
+
+
+def search_score(search: Search, score: float | None) -> str:
+    return percent(score) if score is None or "accuracy" in search.metric else f"{score:.3f}"
+
+
+def _search_sentence(search: Search) -> str:
+    best = next(trial for trial in search.trials if trial.values == search.best)
+    where = f"in {FOLDS}-fold cross-validation on the training rows"
+    if best.folds < FOLDS:
+        rows = f"{search.held_out_rows:,} " if search.held_out_rows else ""
+        where = f"on {rows}training rows held out in {counted(best.folds, 'fold')}"
+    sentence = f"The best of {len(search.trials)}, with {search.metric} {search_score(search, best.score)} {where}."
+    if search.tie:
+        sentence += f" It won a near tie because {search.tie}."
+    if errors := [trial.error for trial in search.trials if trial.error]:
+        sentence += f" Dropped {counted(len(errors), 'candidate')} that could not be fitted: {errors[0]}"
+    return sentence
 
 
 def accuracy_sentence(result: Evaluation) -> str:
@@ -93,8 +121,23 @@ def evaluation_report(result: Evaluation, heading: str) -> str:
     if len(labels) <= MAX_MATRIX_CLASSES:
         header += ["predicted as:", *labels]
         rows = [[*row, "", *counts] for row, counts in zip(rows, result.confusion, strict=True)]
-    warnings = [f"\nWarning: {warning}" for warning in result.warnings]
-    return "\n".join([f"{heading} {accuracy_sentence(result)}", "", *_table(header, rows), *warnings])
+    lines = [f"{heading} {accuracy_sentence(result)}", measures_sentence(result), "", *_table(header, rows)]
+    if cuts := result.thresholds:
+        measures = [[name, *(percent(getattr(each, name)) for each in cuts)] for name in ("precision", "recall")]
+        lines += [
+            "",
+            *_table(
+                [f"{labels[0]} if its probability is at least", *(str(each.probability) for each in cuts)], measures
+            ),
+        ]
+    return "\n".join(lines)
+
+
+def measures_sentence(result: Evaluation) -> str:
+    named = {"AUC": result.auc, "average precision": result.average_precision, "log loss": result.log_loss}
+    parts = [f"{name} {value:.3f}" for name, value in named.items() if value is not None]
+    lift = [] if result.lift is None else [f"lift in the top tenth {result.lift:.1f}x"]
+    return f"{', '.join([f'Balanced accuracy {result.balanced_accuracy:.1%}', *parts, *lift])}."
 
 
 def percent(share: float | None) -> str:

@@ -6,6 +6,7 @@ from http import HTTPStatus
 from typing import Any
 
 import msgspec
+import numpy as np
 import orjson
 
 from marginserve.core.prediction import Prediction
@@ -31,25 +32,50 @@ def json_reply(body: Any, status: int = 200) -> Reply:
 
 
 def predictions_reply(
-    served: Served, prediction: Prediction, explanations: Sequence[dict[str, Any]] = (), is_single: bool = False
+    served: Served,
+    prediction: Prediction,
+    explanations: Sequence[dict[str, Any]] = (),
+    is_single: bool = False,
+    likeliest: int = 0,
 ) -> Reply:
-    """An object for each row: under "predictions" or, for a single row, beside the model's name and version."""
+    """An object for each row: under "predictions" or, for a single row, beside the model's name and version.
+
+    Each lists the probabilities of its `likeliest` classes.
+    """
     columns = prediction.columns()
     values = [column.tolist() for column in columns.values()]
     row_type = _row_type(tuple(columns), is_single)
     objects = list(map(row_type, [served.name], [served.version], *values) if is_single else map(row_type, *values))
-    if prediction.unseen:
+    if prediction.oddities and any(prediction.oddities):
         for row, warnings in prediction.warnings.items():
             objects[row].warnings = warnings
+    if likeliest and prediction.probabilities is not None:
+        for row, chances in enumerate(_likeliest_classes(served.model.classes, prediction, likeliest)):
+            objects[row].probabilities = chances
     for row, explanation in enumerate(explanations):
         objects[row].explanation = explanation
     body = objects[0] if is_single else {"model": served.name, "version": served.version, "predictions": objects}
     return Reply(msgspec.json.encode(body), "application/json")
 
 
+class _Chance(msgspec.Struct, gc=False):
+    label: Any
+    probability: float
+
+
+def _likeliest_classes(classes: Sequence[Any], prediction: Prediction, count: int) -> list[list[_Chance]]:
+    assert prediction.probabilities is not None
+    order = np.argsort(-prediction.probabilities, axis=1, kind="stable")[:, :count]
+    labels, chances = (
+        np.array(classes, dtype=object)[order],
+        np.take_along_axis(prediction.probabilities, order, axis=1),
+    )
+    return [list(map(_Chance, *row)) for row in zip(labels.tolist(), chances.tolist(), strict=True)]
+
+
 @cache
 def _row_type(names: tuple[str, ...], is_single: bool) -> Any:
     """A struct is quicker to make and to write than a dictionary."""
     given = ("model", "version", *names) if is_single else names
-    optional = [(name, Any, None) for name in ("warnings", "explanation")]
+    optional = [(name, Any, None) for name in ("probabilities", "warnings", "explanation")]
     return msgspec.defstruct("Row", [*given, *optional], omit_defaults=True, gc=False)

@@ -36,11 +36,16 @@ class VectorWeight(Schema):
     weight = _number("Its term in the score.", required=True)
 
 
+class ClassProbability(Schema):
+    label = _label(required=True)
+    probability = fields.Float(required=True)
+
+
 class Explanation(Schema):
-    base_value = _number("With the other numbers here, it adds up to the score.", required=True)
-    contributions = fields.Dict(values=fields.Float(), metadata={"description": "By feature, for a linear model."})
+    base_value = _number("With the contributions, it adds up to the score.", required=True)
+    contributions = fields.Dict(values=fields.Float(), metadata={"description": "By feature."})
     support_vectors = _list(VectorWeight, metadata={"description": "The weightiest, for a kernel model."})
-    remainder = _number("The terms of all the other support vectors.")
+    remainder = _number("With the base value and the support vectors' weights, it adds up to the score.")
 
 
 Prediction: Any = Schema.from_dict(
@@ -48,7 +53,11 @@ Prediction: Any = Schema.from_dict(
         name: fields.Raw(required=each.required, metadata={"type": each.json_type, "description": each.description})
         for name, each in PUBLIC_FIELDS.items()
     }
-    | {"warnings": _list(fields.String()), "explanation": fields.Nested(Explanation)},
+    | {
+        "probabilities": _list(ClassProbability),
+        "warnings": _list(fields.String()),
+        "explanation": fields.Nested(Explanation),
+    },
     name="Prediction",
 )
 
@@ -117,6 +126,9 @@ class ModelDetails(ModelSummary):
     gamma = fields.Float()
     degree = fields.Integer()
     coef0 = fields.Float()
+    calibrated = fields.Boolean(metadata={"description": "Whether the model gives probabilities."})
+    threshold = _number("The least score of the positive class.")
+    threshold_probability = _number("The positive class's probability at that score.")
     bias = fields.Float()
     weight_norm = fields.Float()
     margin = fields.Float()

@@ -46,6 +46,20 @@ class Flag(fields.Boolean):
         return value
 
 
+class HowMany(fields.Field[int]):
+    """true for all, false for none, or a count."""
+
+    def _deserialize(self, value: Any, attr: str | None, data: Any, **kwargs: Any) -> int:
+        if not isinstance(value, int) or (value < 1 and value is not False):
+            raise ValidationError("must be true, false, or a whole number from 1")
+        return 2**31 if value is True else min(int(value), 2**31)
+
+
+def _probabilities() -> HowMany:
+    description = "Add each class's probability, likeliest first: true for all, or a number for that many."
+    return HowMany(metadata={"type": ["boolean", "integer"], "minimum": 1, "description": description}, **_messages(""))
+
+
 class Unopened(fields.Raw):
     """A list that is checked later, as a whole."""
 
@@ -95,6 +109,7 @@ class PredictRequest(Body):
     features = fields.Raw(metadata=_ROW, **_messages(""))
     instances = _instances()
     explain = Flag(metadata={"description": "Add what makes up each score."}, **_messages(""))
+    probabilities = _probabilities()
 
     def check(self, document: Any) -> dict[str, Any]:
         """The schema sees only what surrounds the rows. For most callers that never varies, so it is asked once."""
@@ -115,6 +130,7 @@ class V1Request(Body):
 
     instances = _instances()
     inputs = fields.Raw(metadata={"description": "A list of rows, or a list for each feature."}, **_messages(""))
+    probabilities = _probabilities()
     signature_name = _text("Ignored.")
     parameters = fields.Raw(metadata={"description": "Ignored."})
 

@@ -6,13 +6,14 @@ from marginserve.core.prediction import Prediction
 from marginserve.errors import RowError
 from marginserve.serving.http.body import check_row_count
 from marginserve.serving.http.offloading import leave_event_loop
-from marginserve.serving.http.refusals import invalid
+from marginserve.serving.http.refusals import Refusal, invalid
 from marginserve.serving.http.row_fields import RequestRows
 from marginserve.serving.models.served import Served
 from marginserve.serving.service import Service
 
 # In multiplications, a few milliseconds. Reading and writing a row counts as 10,000.
 MAX_INLINE_COST = 5e7
+MAX_PROBABILITIES = 1_000_000
 
 
 def find_model(service: Service, name: str | None, version: int | None) -> Served:
@@ -22,14 +23,21 @@ def find_model(service: Service, name: str | None, version: int | None) -> Serve
 
 
 def score(
-    service: Service, served: Served, rows: RequestRows, explained: bool = False
+    service: Service, served: Served, rows: RequestRows, explained: bool = False, every_class: bool = False
 ) -> tuple[Prediction, list[dict[str, Any]]]:
     count = len(rows.rows)
     check_row_count(count, service.settings)
-    if explained or count * (served.model.row_cost + 10_000) > MAX_INLINE_COST:
+    chances = count * len(served.model.classes) * every_class
+    if every_class and served.model.decision.calibration is None:
+        raise invalid(("probabilities", f"cannot be given, because version {served.version} has no calibration"))
+    if chances > MAX_PROBABILITIES:
+        raise Refusal(
+            413, f"At most {MAX_PROBABILITIES:,} probabilities, rows times classes, can be asked for at once."
+        )
+    if explained or count * (served.model.row_cost + 10_000) + 3000 * chances > MAX_INLINE_COST:
         leave_event_loop()
     try:
-        return service.infer(served, rows, explained)
+        return service.infer(served, rows, explained, every_class)
     except RowError as error:
         fault = error.faults[0]
         raise invalid((rows.locate(int(fault.rows[0])), fault.problem)) from None

@@ -40,9 +40,9 @@ def join_columns(features: Features, columns: dict[str, TensorData]) -> Any:
 
 def describe_output(name: str, values: NDArray[Any], as_bytes: bool) -> tuple[dict[str, Any], bytes]:
     datatype = datatype_of(values)
-    tensor: dict[str, Any] = {"name": name, "datatype": datatype, "shape": [len(values)]}
+    tensor: dict[str, Any] = {"name": name, "datatype": datatype, "shape": list(values.shape)}
     if not as_bytes:
-        return tensor | {"data": values.tolist() if datatype == "BYTES" else np.ascontiguousarray(values)}, b""
+        return tensor | {"data": values.tolist() if datatype == "BYTES" else values.ravel()}, b""
     if datatype == "BYTES":
         texts = values.tolist()
         packed = {text: len(text.encode()).to_bytes(4, "little") + text.encode() for text in set(texts)}

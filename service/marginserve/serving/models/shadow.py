@@ -28,7 +28,7 @@ class ShadowScorer:
         for _ in range(len(self._waiting)):
             candidate, rows, live_labels = self._waiting.popleft()
             try:
-                labels = candidate.model.predict(rows.read(candidate)).label.tolist()
+                labels = candidate.model.predict(rows.read(candidate), every_class=False).label.tolist()
             except DataError:
                 self._metrics.count_shadow(candidate.name, refused=len(rows))
             else:

@@ -71,6 +71,9 @@ class Metrics:
         self._unseen = metric(
             Counter, "unseen_categories", "Rows with a category new to the model.", "model", "feature"
         )
+        self._outliers = metric(
+            Counter, "out_of_range", "Rows with a number far outside the training range.", "model", "feature"
+        )
         self._failures = metric(Counter, "model_load_failures", "Failed attempts to load a version.", "model")
         self._shadow = metric(Counter, "shadow_predictions", "Rows that the shadow also scored.", "model", "outcome")
 
@@ -84,8 +87,10 @@ class Metrics:
         for at, count in counts:
             self._rows(name, str(classes[at])).inc(count)
         self._distances(name).observe_all(prediction.distance_to_margin)
-        for feature, rows in (prediction.unseen or {}).items():
-            self._unseen(name, feature).inc(len(rows))
+        if prediction.oddities and any(prediction.oddities):
+            for counter, by_feature in zip((self._unseen, self._outliers), prediction.oddities, strict=True):
+                for feature, rows in by_feature.items():
+                    counter(name, feature).inc(len(rows))
 
     def count_load_failure(self, name: str) -> None:
         self._failures(name).inc()

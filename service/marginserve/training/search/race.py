@@ -1,127 +1,152 @@
-"""Choose options by stratified cross-validation on the training rows.
+"""Candidates compared on the same folds of one sample.
 
-The folds are a race. After each, a candidate drops out if it is behind the leader by more than chance
-would explain on the rows validated so far.
+After each fold, a candidate drops out if it is behind the leader by more than chance would explain on the rows held
+out so far, or if too many are ahead of it.
 """
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from itertools import product
-from typing import Any
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import joblib
 import numpy as np
 
-from marginserve.core.matrix import Floats, Ints, Mask
+from marginserve.core.calibration import Calibration
+from marginserve.core.matrix import Floats
+from marginserve.core.model import Model
 from marginserve.data.dataset import Dataset
-from marginserve.errors import DataError, FitError
+from marginserve.errors import FitError
 from marginserve.options import Options
-from marginserve.training.fitting.model import prepare
-from marginserve.training.fitting.perceptron import fit_perceptron
-from marginserve.training.fitting.svm import SvmFitter, default_gamma
-from marginserve.training.fitting.threads import Progress, Threads
-from marginserve.training.search.cluster import parallel_jobs
-from marginserve.training.search.results import Search, Trial
+from marginserve.training.calibrating import Scored, calibrate
+from marginserve.training.fitting.threads import Progress
+from marginserve.training.metrics import METRICS, Answers, lead
+from marginserve.training.search.folds import Fold, Validated
+from marginserve.training.search.results import FOLDS
 from marginserve.training.splits import make_folds
 
-FOLDS = 5
-SKEWED = 4  # Classes are skewed when the largest has this many times the rows of the smallest.
 CLEARLY_BEHIND = 2.5  # Standard errors.
-
-Grid = Mapping[str, Sequence[Any]]
-
-
-def default_grid(dataset: Dataset, options: Options) -> Grid:
-    if options.algorithm == "perceptron":
-        return {"learning_rate": [0.001, 0.01, 0.1, 1.0, 10.0]}
-    gamma = default_gamma(prepare(dataset, options).task.vectors)
-    gammas = [float(f"{gamma * factor:.3g}") for factor in (1 / 16, 1 / 4, 1, 4, 16)]
-    return {"kernel": ["linear", "rbf"], "gamma": gammas, "C": [0.1, 1.0, 10.0, 100.0]}
+SURVIVORS = (6, 4)  # At most, after the first fold and after the second.
 
 
-def search(
-    dataset: Dataset, options: Options, grid: Grid, progress: Progress | None = None, scheduler: str | None = None
-) -> Search:
-    """`dataset` is ready to train. Of equal candidates the simplest wins: linear, then small gamma and C."""
-    trials = _expand(options, grid)
-    candidates = [replace(options, **values) for values in trials]
-    folds = make_folds(dataset, FOLDS, options.seed)
-    if not folds:
-        raise DataError("Every class has a single row, so none can be held out to choose between options.")
-    counts = dataset.class_counts
-    is_skewed = counts.max() >= SKEWED * counts.min()
-    row_weights = (1 / counts)[dataset.labels] if is_skewed else np.ones(len(dataset))
-    hits: list[list[Mask]] = [[] for _ in candidates]
-    alive, weights = list(range(len(candidates))), np.empty(0)
-    with parallel_jobs(scheduler) as parallel:
-        for number, fold in enumerate(folds):
-            if progress:
-                progress(f"fold {number + 1} of {len(folds)}, {len(alive)} of {len(candidates)} candidates left")
-            paths = _paths(candidates, alive)
-            jobs = (joblib.delayed(_validate)(dataset, fold, [candidates[at] for at in path]) for path in paths)
-            for path, results in zip(paths, parallel(jobs), strict=True):
-                for at, result in zip(path, results, strict=True):
-                    if isinstance(result, FitError):
-                        hits[at], failure = [], result
-                    else:
-                        hits[at].append(result)
-            weights = np.concatenate([weights, row_weights[fold[1]]])
-            if not (alive := [at for at in alive if hits[at]]):
-                raise failure
-            alive = _still_racing(alive, np.array([np.concatenate(hits[at]) for at in alive]), weights)
-            if len(alive) == 1:
+class Standing(NamedTuple):
+    calibration: Calibration
+    scored: Scored
+    answers: Answers
+    credits: Floats
+
+
+@dataclass(eq=False)
+class Entrant:
+    options: Options
+    first_model: Model | None = None  # Of the first fold.
+    scored: list[Scored] = field(default_factory=list)  # For each fold that it has run.
+    standings: dict[int, Standing] = field(default_factory=dict)  # By the number of folds.
+    error: FitError | None = None
+
+
+@dataclass(frozen=True)
+class Rules:
+    metric: str
+    parallel: Any  # A `joblib.Parallel`.
+    progress: Progress | None
+    is_bounded: bool  # A fit that crawls is given up.
+
+
+class Race:
+    def __init__(self, dataset: Dataset, rules: Rules, seed: int, enough_rows: int, enough_rare: int = 0) -> None:
+        """Folds are run until they have held out `enough_rows`, with `enough_rare` outside the commonest class."""
+        self.dataset, self._rules, self.entrants = dataset, rules, list[Entrant]()
+        self.folds: list[Fold] = []
+        for train, held_out in make_folds(dataset, FOLDS, seed):
+            self.folds.append(Fold(dataset.take(train), dataset.take(held_out)))
+            counts = sum(fold.held_out.class_counts for fold in self.folds)
+            if np.sum(counts) >= enough_rows and np.sum(counts) - np.max(counts) >= enough_rare:
                 break
-    scores = [_score(found, weights) for found in hits]
-    best = max(alive, key=lambda at: round(scores[at] or 0, 12))
-    results = [Trial(values, score, len(found)) for values, score, found in zip(trials, scores, hits, strict=True)]
-    return Search("balanced accuracy" if is_skewed else "accuracy", len(folds), results, trials[best])
+
+    def run(self, candidates: Iterable[Options], protected: Collection[Options] = ()) -> None:
+        """New candidates against each other and those that have finished. `protected` ones are never crowded out."""
+        running = []
+        for options in candidates:
+            if all(each.options != options for each in self.entrants):
+                running.append(Entrant(options))
+                self.entrants.append(running[-1])
+        count, rivals = len(self.folds), self.finished
+        stops = [count] if len(running) + len(rivals) == 1 else sorted({min(stop, count) for stop in (1, 2, count)})
+        for start, stop in zip([0, *stops], stops, strict=False):
+            self._run_folds(running, range(start, stop))
+            running = [each for each in running if not each.error]
+            if running and stop < count:
+                running = self._survivors(running, rivals, stop, protected)
+
+    @property
+    def finished(self) -> list[Entrant]:
+        """Those that ran every fold, best first."""
+        count = len(self.folds)
+        done = [each for each in self.entrants if len(each.scored) == count and not each.error]
+        return sorted(done, key=lambda each: -self.standing(each).credits.mean())
+
+    def ranked(self) -> list[Entrant]:
+        """All that could be fitted, by how far each was behind the leader when it stopped."""
+        fitted = [each for each in self.entrants if not each.error]
+        return sorted(fitted, key=lambda each: self.gap(each)[0]) if self.finished else []
+
+    def gap(self, entrant: Entrant) -> tuple[float, float]:
+        """How far it is behind the leader, and the standard error of that."""
+        folds = len(entrant.scored)
+        return lead(self.standing(self.finished[0], folds).credits, self.standing(entrant).credits)
+
+    def standing(self, entrant: Entrant, folds: int | None = None) -> Standing:
+        """Over its first `folds`, or all that it has run."""
+        folds = folds or len(entrant.scored)
+        if folds not in entrant.standings:
+            assert entrant.first_model
+            scored, multiclass = Scored.joined(entrant.scored[:folds]), entrant.first_model.decision.multiclass
+            keeps_winner = entrant.options.class_weight is None
+            calibration, chances = calibrate(scored, self.dataset.class_counts, multiclass, keeps_winner)
+            answers = Answers(scored.labels, scored.winners, chances)
+            entrant.standings[folds] = Standing(calibration, scored, answers, METRICS[self._rules.metric](answers))
+        return entrant.standings[folds]
+
+    def _survivors(
+        self, running: list[Entrant], rivals: list[Entrant], folds: int, protected: Collection[Options]
+    ) -> list[Entrant]:
+        field = sorted(running + rivals, key=lambda each: -self.standing(each, folds).credits.mean())
+        # The cheapest kind of model wins a near tie, so its best must get to the end.
+        best_linear = next((each for each in field if each.options.kernel == "linear"), None)
+        survivors = []
+        for place, entrant in enumerate(field):
+            gap, error = lead(self.standing(field[0], folds).credits, self.standing(entrant, folds).credits)
+            has_room = place < SURVIVORS[folds - 1] or entrant is best_linear or entrant.options in protected
+            if entrant in running and has_room and gap <= CLEARLY_BEHIND * error:
+                survivors.append(entrant)
+        return survivors
+
+    def _run_folds(self, running: list[Entrant], folds: range) -> None:
+        rules, paths = self._rules, _paths(running)
+        if rules.progress and running:
+            rules.progress(f"fold {folds.stop} of {len(self.folds)} on {len(self.dataset):,} rows, {len(running)} left")
+        jobs = [(fold, path) for fold in folds for path in paths]
+        calls = (
+            joblib.delayed(Fold.validate)(
+                self.folds[fold], [each.options for each in path], rules.is_bounded, len(jobs) == 1
+            )
+            for fold, path in jobs
+        )
+        for (_, path), results in zip(jobs, rules.parallel(calls), strict=True):
+            for entrant, result in zip(path, results, strict=True):
+                if isinstance(result, Validated):
+                    entrant.first_model = entrant.first_model or result.model
+                    entrant.scored.append(result.scored)
+                else:
+                    entrant.error = result
 
 
-def _expand(options: Options, grid: Grid) -> list[dict[str, Any]]:
-    names = [name for name in ("kernel", "gamma", "C", "learning_rate") if name in grid]
-    trials = [dict(zip(names, values, strict=True)) for values in product(*(sorted(set(grid[name])) for name in names))]
-    for trial in trials:
-        if trial.get("kernel", options.kernel) == "linear":
-            trial.pop("gamma", None)
-    return list({tuple(trial.items()): trial for trial in trials}.values())
-
-
-def _paths(candidates: list[Options], alive: list[int]) -> list[list[int]]:
+def _paths(entrants: list[Entrant]) -> list[list[Entrant]]:
     """Groups that differ only in C, and so can share their work. The slowest kind comes first."""
     paths = defaultdict(list)
-    for at in alive:
-        paths[candidates[at].kernel, candidates[at].gamma, candidates[at].learning_rate].append(at)
-    return list(paths.values())[::-1]
-
-
-def _validate(dataset: Dataset, fold: tuple[Ints, Ints], path: list[Options]) -> list[Mask | FitError]:
-    """Which of the fold's validation rows each candidate gets right."""
-    prepared, held_out = prepare(dataset.take(fold[0]), path[0]), dataset.take(fold[1])
-    task = prepared.task
-    results: list[Mask | FitError] = []
-    with Threads(inline=True) as threads:
-        try:
-            svm = SvmFitter(task, path[0], threads, warm_starts=True) if path[0].algorithm == "svm" else None
-            for options in path:
-                fit = svm.fit(options.C) if svm else fit_perceptron(task, options, threads, None)
-                model = prepared.model(options.algorithm, fit)
-                results.append(model.predict(held_out.rows).class_index == held_out.labels)
-        except FitError as error:  # A larger C would fare no better.
-            results += [error] * (len(path) - len(results))
-    return results
-
-
-def _still_racing(alive: list[int], hits: Mask, weights: Floats) -> list[int]:
-    leader = hits[(hits @ weights).argmax()]
-    behind = leader.astype(np.int8) - hits
-    # A paired test: only the rows on which the two disagree say anything.
-    keep = behind @ weights <= CLEARLY_BEHIND * np.sqrt(np.abs(behind) @ weights**2)
-    return [at for at, kept in zip(alive, keep, strict=True) if kept]
-
-
-def _score(hits: list[Mask], weights: Floats) -> float | None:
-    if not hits:
-        return None
-    right = np.concatenate(hits)
-    return float(np.average(right, weights=weights[: len(right)]))
+    for entrant in sorted(entrants, key=lambda each: each.options.C):
+        paths[repr(replace(entrant.options, C=1.0))].append(entrant)
+    return sorted(
+        paths.values(), key=lambda path: (path[0].options.kernel == "linear", path[0].options.scale != "ramps")
+    )

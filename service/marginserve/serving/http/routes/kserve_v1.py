@@ -49,10 +49,13 @@ def add_routes(app: Flask, service: Service) -> None:
         body = schema.check(parse_json(read_body(request.environ, settings.max_body_bytes), settings))
         key = one_of(body, "instances", "inputs")
         rows = RequestRows(_as_rows(body[key], served.model.features, settings), f"{key}[{{}}]".format)
-        prediction, _ = score(service, served, rows)
+        likeliest = body.get("probabilities", 0)
+        prediction, _ = score(service, served, rows, every_class=likeliest > 0)
         if key == "instances":
-            return predictions_reply(served, prediction)
+            return predictions_reply(served, prediction, likeliest=likeliest)
         outputs = {field: values.tolist() for field, values in prediction.table().items()}
+        if prediction.probabilities is not None:
+            outputs["probabilities"] = prediction.probabilities.tolist()
         return json_reply({"model": name, "version": served.version, "outputs": outputs})
 
 

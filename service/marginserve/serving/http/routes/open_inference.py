@@ -79,7 +79,9 @@ def add_routes(app: Flask, service: Service) -> None:
         head, binary = _split(read_body(environ, settings.max_body_bytes), environ)
         body = check_short(head) if binary and len(head) < LARGE_BYTES else check(head)
         _check_outputs(served.model, body)
-        prediction, _ = score(service, served, _read_rows(served.model, body["inputs"], binary, settings))
+        every_class = any(output["name"] == "probabilities" for output in body.get("outputs") or ())
+        rows = _read_rows(served.model, body["inputs"], binary, settings)
+        prediction, _ = score(service, served, rows, every_class=every_class)
         return _reply(served, body, prediction)
 
 
@@ -95,10 +97,16 @@ def _signature(model: Model) -> dict[str, Any]:
             for kind, at in model.features
         ]
     outputs = [
-        {"name": name, "datatype": datatype_of(values), "shape": [-1]}
-        for name, values in model.sample_prediction.table().items()
+        {"name": name, "datatype": datatype_of(values), "shape": [-1, *values.shape[1:]]}
+        for name, values in _outputs(model.sample_prediction).items()
     ]
     return {"inputs": inputs, "outputs": outputs}
+
+
+def _outputs(prediction: Prediction) -> dict[str, Any]:
+    """`probabilities`, with a column for each of the model's classes, is sent only when it is asked for by name."""
+    table = prediction.table()
+    return table if prediction.probabilities is None else table | {"probabilities": prediction.probabilities}
 
 
 def _split(body: bytes, environ: dict[str, Any]) -> tuple[bytes, memoryview]:
@@ -145,12 +153,12 @@ def _read_rows(model: Model, tensors: list[Any], binary: memoryview, settings: S
 
 def _check_outputs(model: Model, body: dict[str, Any]) -> None:
     for at, output in enumerate(body.get("outputs") or ()):
-        if output["name"] not in (names := model.sample_prediction.table()):
+        if output["name"] not in (names := _outputs(model.sample_prediction)):
             raise invalid((f"outputs[{at}].name", f"must be one of {', '.join(names)}"))
 
 
 def _reply(served: Served, body: dict[str, Any], prediction: Prediction) -> Reply:
-    table, all_as_bytes = prediction.table(), _parameter(body, "binary_data_output", False)
+    table, all_as_bytes = _outputs(prediction), _parameter(body, "binary_data_output", False)
     wanted = body.get("outputs") or [{"name": name} for name in table]
     outputs = [
         describe_output(each["name"], table[each["name"]], _parameter(each, "binary_data", all_as_bytes))

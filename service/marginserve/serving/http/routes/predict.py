@@ -28,4 +28,6 @@ def add_routes(app: Flask, service: Service) -> None:
         explained, locate = body.get("explain", False), ("features" if is_single else "instances[{}]").format
         if explained and len(rows) > MAX_EXPLAINED_ROWS:
             raise Refusal(413, f"At most {MAX_EXPLAINED_ROWS:,} rows can be explained in one request.")
-        return predictions_reply(served, *score(service, served, RequestRows(rows, locate), explained), is_single)
+        likeliest = body.get("probabilities", 0)
+        prediction, explanations = score(service, served, RequestRows(rows, locate), explained, likeliest > 0)
+        return predictions_reply(served, prediction, explanations, is_single, likeliest)

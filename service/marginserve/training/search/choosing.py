@@ -1,0 +1,185 @@
+"""Choose a model's options, and calibrate it, on the training rows alone.
+
+A small dataset has one race. A larger one has a heat on a sample, and a final for the best few on a larger sample.
+"""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+from marginserve.core.model import Model
+from marginserve.data.dataset import Dataset
+from marginserve.errors import FitError
+from marginserve.options import Options
+from marginserve.training.fitting.threads import Progress
+from marginserve.training.search.cluster import parallel_jobs
+from marginserve.training.search.race import Entrant, Race, Rules, Standing
+from marginserve.training.search.results import FOLDS, Search, Trial
+from marginserve.training.search.space import Space, searched_values
+from marginserve.training.splits import make_folds, sample
+
+# The work of one fit: in the heat, in the final, and of a kernel model that the search picks.
+HEAT_WORK, FINAL_WORK, KERNEL_WORK = 0.1, 1.0, 10.0
+WIDE_WORK = 5.0  # Of one fit on wide sparse rows, which have only a few linear candidates.
+SCORING_WORK = 2.5  # Of that model, on a quarter as many rows as it could train on.
+HEAT_ROWS, FINAL_ROWS = 3000, 50_000
+ENOUGH_ROWS, ENOUGH_RARE = 3000, 300  # Held out, to compare and calibrate on.
+NEARLY = 1.2  # A dataset this much larger than a sample is used whole.
+NEAR_TIE = 1.0  # Standard errors.
+
+
+class OutOfFold(NamedTuple):
+    """How the chosen options did on rows that they were not fitted to."""
+
+    standing: Standing
+    folds: int
+    first_model: Model
+    first_held_out: Dataset
+
+
+class Choice(NamedTuple):
+    options: Options
+    out_of_fold: OutOfFold
+    search: Search
+
+
+@dataclass(frozen=True)
+class Chooser:
+    dataset: Dataset  # Ready to train.
+    space: Space
+    metric: str = "log_loss"
+    progress: Progress | None = None
+    scheduler: str | None = None
+
+    @property
+    def can_hold_out(self) -> bool:
+        return len(self.dataset) > HEAT_ROWS or bool(make_folds(self.dataset, FOLDS, 0))
+
+    def choose(self, live_choice: Mapping[str, Any] | None = None) -> Choice:
+        """A near tie goes to the live version's choice, and then to the model that is cheaper to serve."""
+        live = self.space.recalled(live_choice) if live_choice else None
+        kept, candidates = [live] if live else [], self.space.first()
+        heat_rows = max(1000, min(HEAT_ROWS, self._rows_for(candidates, HEAT_WORK)))
+        with parallel_jobs(self.scheduler) as parallel:
+            rules = Rules(self.metric, parallel, self.progress, self.space.is_open)
+            if any(self.space.shape(each).is_wide for each in candidates):
+                # A heat on a sample would say little about columns that few rows have.
+                rows = max(heat_rows, min(FINAL_ROWS, self._rows_for(candidates, WIDE_WORK)))
+                races = [self._race(rules, rows, ENOUGH_ROWS // 2, ENOUGH_RARE)]
+                self._climb(races[0], candidates + kept, 1, kept)
+            elif len(self.dataset) <= NEARLY * heat_rows:
+                races = [self._race(rules, heat_rows, ENOUGH_ROWS, ENOUGH_RARE)]
+                self._climb(races[0], candidates + kept, 3, kept)
+            else:
+                heat = self._race(rules, heat_rows, heat_rows // 3, ENOUGH_RARE // 3)
+                self._climb(heat, candidates, 2)
+                races = [heat, self._final(rules, heat, kept)]
+        winner, tie = _winner(races[-1], kept)
+        search = _record(races, winner, self.metric, tie)
+        return Choice(self._bounded(winner.options), _out_of_fold(races[-1], winner), search)
+
+    def _final(self, rules: Rules, heat: Race, kept: list[Options]) -> Race:
+        """Kernel fits are the dear ones, so more than the best run only if no line came close to it in the heat."""
+        lines, kernels = _best_of_each_form(heat, is_linear=True), _best_of_each_form(heat, is_linear=False)
+        if kernels and (not lines or (gap := heat.gap(lines[0]))[0] > NEAR_TIE * gap[1]):
+            close = [each for each in kernels[1:2] if (gap := heat.gap(each))[0] <= 2 * gap[1]]
+            finalists = [each.options for each in (kernels[0], *close)] + self.space.neighbours(
+                kernels[0].options, True
+            )
+        else:
+            finalists = [each.options for each in kernels[:1]]
+        finalists += [each.options for each in lines + heat.finished[: 1 if self.space.is_open else None]]
+        rows = max(len(heat.dataset), min(FINAL_ROWS, self._rows_for(finalists, FINAL_WORK)))
+        final = self._race(rules, rows, ENOUGH_ROWS, ENOUGH_RARE)
+        final.run(finalists + kept, kept)
+        for _ in range(2):
+            best_lines = (each.options for each in _worth_refining(final) if each.options.kernel == "linear")
+            final.run([each for options in best_lines for each in self.space.neighbours(options, True)], kept)
+        return final
+
+    def validate(self, options: Options) -> OutOfFold | None:
+        """For options that were named. None if no fold can be cut or fitted."""
+        rows = max(
+            HEAT_ROWS, min(FINAL_ROWS, options.fit_rows or FINAL_ROWS, self._rows_for([options], 2 * FINAL_WORK))
+        )
+        with parallel_jobs(None) as parallel:
+            race = self._race(Rules(self.metric, parallel, self.progress, False), rows, ENOUGH_ROWS, ENOUGH_RARE)
+            if race.folds:
+                race.run([options])
+        return _out_of_fold(race, race.finished[0]) if race.folds and race.finished else None
+
+    def _rows_for(self, candidates: list[Options], work: float) -> int:
+        return min(self.space.shape(each).rows_to_fit(each, work) for each in candidates)
+
+    def _race(self, rules: Rules, rows: int, enough_rows: int, enough_rare: int) -> Race:
+        dataset, seed = self.dataset, self.space.seed
+        drawn = dataset.take(sample(dataset, rows, seed)) if len(dataset) > NEARLY * rows else dataset
+        return Race(drawn, rules, seed, enough_rows, enough_rare)
+
+    def _climb(self, race: Race, candidates: list[Options], rounds: int, protected: Collection[Options] = ()) -> None:
+        """Each round tries the neighbours of the best linear model and of the best kernel model."""
+        race.run(candidates, protected)
+        for _ in range(rounds):
+            race.run(
+                [each for best in _worth_refining(race) for each in self.space.neighbours(best.options)], protected
+            )
+        _require_a_finisher(race)
+
+    def _bounded(self, options: Options) -> Options:
+        """A kernel model is fitted on a sample, if all the rows would take long to fit or to test."""
+        if options.kernel == "linear" or options.fit_rows or not self.space.is_open:
+            return options
+        shape, count = self.space.shape(options), len(self.dataset)
+        rows = max(
+            2000, min(shape.rows_to_fit(options, KERNEL_WORK), shape.vectors_to_score(count // 4 + 1, SCORING_WORK))
+        )
+        return replace(options, fit_rows=rows // 1000 * 1000) if rows < count else options
+
+
+def _best_of_each_form(race: Race, is_linear: bool) -> list[Entrant]:
+    """Best first."""
+    bests: dict[str | None, Entrant] = {}
+    for entrant in race.ranked():
+        if (entrant.options.kernel == "linear") == is_linear:
+            bests.setdefault(entrant.options.scale, entrant)
+    return list(bests.values())
+
+
+def _worth_refining(race: Race) -> list[Entrant]:
+    """The best kernel model, and the best linear one unless it is far behind."""
+    lines = [each for each in _best_of_each_form(race, is_linear=True)[:1] if (gap := race.gap(each))[0] <= 3 * gap[1]]
+    return lines + _best_of_each_form(race, is_linear=False)[:1]
+
+
+def _require_a_finisher(race: Race) -> None:
+    if not race.finished:
+        raise next((each.error for each in race.entrants if each.error), FitError("No candidate could be fitted."))
+
+
+def _winner(race: Race, kept: list[Options]) -> tuple[Entrant, str | None]:
+    _require_a_finisher(race)
+    tied = [each for each in race.finished if (gap := race.gap(each))[0] <= NEAR_TIE * gap[1]]
+    if live := next((each for each in tied if each.options in kept), None):
+        return live, None if live is tied[0] else "it is the live version's choice"
+    costs = [each.first_model.row_cost for each in tied if each.first_model]
+    cheap = next(each for each, cost in zip(tied, costs, strict=True) if cost <= 2 * min(costs))
+    return cheap, None if cheap is tied[0] else "it is cheaper to serve"
+
+
+def _out_of_fold(race: Race, entrant: Entrant) -> OutOfFold:
+    assert entrant.first_model
+    return OutOfFold(race.standing(entrant), len(race.folds), entrant.first_model, race.folds[0].held_out)
+
+
+def _record(races: list[Race], winner: Entrant, metric: str, tie: str | None) -> Search:
+    trials = {}
+    for race in races:
+        for entrant in race.entrants:
+            score = None if entrant.error else abs(float(race.standing(entrant).credits.mean()))
+            error = str(entrant.error) if entrant.error else None
+            values = searched_values(entrant.options)
+            trials[repr(values)] = Trial(values, score, len(entrant.scored), len(race.dataset), error)
+    rows = len(races[-1].standing(winner).credits)
+    return Search(
+        metric.replace("_", " "), len(winner.scored), list(trials.values()), searched_values(winner.options), rows, tie
+    )

@@ -1,0 +1,74 @@
+"""One fold: candidates fitted on its training rows, and their scores on the rest."""
+
+import math
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from marginserve.core.matrix import Floats
+from marginserve.core.model import Model
+from marginserve.core.record import Record
+from marginserve.data.dataset import Dataset
+from marginserve.errors import DataError, FitError
+from marginserve.options import Options
+from marginserve.training.calibrating import Scored
+from marginserve.training.fitting.model import prepare
+from marginserve.training.fitting.perceptron import fit_perceptron
+from marginserve.training.fitting.relevance import feature_relevance
+from marginserve.training.fitting.svm import SvmFitter
+from marginserve.training.fitting.threads import Threads
+
+
+class Validated(NamedTuple):
+    model: Model
+    scored: Scored
+
+
+@dataclass(frozen=True, eq=False)
+class Fold(Record):
+    train: Dataset
+    held_out: Dataset
+
+    def validate(self, path: Sequence[Options], is_bounded: bool, is_alone: bool) -> list[Validated | FitError]:
+        """`path` differs only in C, which rises. With `is_bounded`, a fit that crawls is given up."""
+        first, results = path[0], list[Validated | FitError]()
+        steps = 100_000 + 50 * len(self.train) if is_bounded and first.kernel != "linear" else math.inf
+        with Threads(inline=not is_alone) as threads:
+            try:
+                prepared = prepare(self.train, first, self.relevance)
+                svm = SvmFitter(prepared.task, first, threads, True, steps) if first.algorithm == "svm" else None
+                for options in path:
+                    fit = svm.fit(options.C) if svm else fit_perceptron(prepared.task, options, threads, None)
+                    model = prepared.model(options.algorithm, fit)
+                    results.append(Validated(model, score_rows(model, self.held_out)))
+            except (FitError, DataError) as error:  # A larger C would fare no better.
+                results += [FitError(str(error))] * (len(path) - len(results))
+        return results
+
+    def relevance(self, _: Dataset) -> Floats:
+        with _LOCK:
+            return self._relevance
+
+    @cached_property
+    def _relevance(self) -> Floats:
+        return feature_relevance(self.train)
+
+
+_LOCK = threading.Lock()
+
+
+@np.errstate(all="ignore")
+def score_rows(model: Model, dataset: Dataset) -> Scored:
+    parts = []
+    for start in range(0, len(dataset), model.block_rows):
+        block = slice(start, start + model.block_rows)
+        scores = model.boundary_scores(dataset.rows[block])
+        if not np.abs(scores).max() < 1e100:
+            raise FitError("The scores of the held-out rows overflow.")
+        winners = model.decision.decide(scores).winner
+        parts.append(Scored.of(dataset.labels[block], winners, scores, len(model.classes), model.decision.multiclass))
+    return Scored.joined(parts)
