@@ -16,7 +16,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from marginserve.core.kernels import Kernel
-from marginserve.core.matrix import Floats, Ints, Matrix
+from marginserve.core.matrix import Floats, Ints, Mask, Matrix
 from marginserve.errors import FitError
 from marginserve.training.solvers.compacting import without_empty_columns
 from marginserve.training.solvers.kernel.kernel_rows import (
@@ -170,7 +170,7 @@ class _Fit:
         size = min(WORKING_SET, self._whole_set)
         chosen = np.empty(0, dtype=np.int64)
         while self._steps < self._patience:
-            pulls = residuals - part.softness * multipliers
+            pulls = residuals - part.softness * multipliers if part.is_squared else residuals
             rising = np.where(multipliers < part.upper, pulls, -np.inf)
             falling = np.where(multipliers > part.lower, -pulls, -np.inf)
             violation = float(rising.max() + falling.max())
@@ -181,8 +181,8 @@ class _Fit:
             kept = chosen[np.isfinite(rising[chosen] + falling[chosen])][-size // 2 :]
             rising[kept] = falling[kept] = -np.inf
             half = (size - len(kept)) // 2
-            picks = np.union1d(np.argpartition(rising, -half)[-half:], np.argpartition(falling, -half)[-half:])
-            chosen = np.concatenate([kept, np.setdiff1d(picks, kept, assume_unique=True)])
+            is_picked = _largest(rising, half) | _largest(falling, half)
+            chosen = np.concatenate([kept, is_picked.nonzero()[0]])
             working = part.part(chosen)
             updated, inner_goal = multipliers[chosen], max(violation / 10, goal / 2)
             self._steps += 1 + optimise(self._points, working, updated, residuals[chosen], inner_goal, 10 * size)
@@ -221,3 +221,12 @@ class _Fit:
             if is_complete:
                 self._restart_in_double(solution.multipliers)
         return is_complete
+
+
+def _largest(values: Floats, count: int) -> Mask:
+    """Marks the `count` largest values above -inf. NumPy partitions values far quicker than it does their places."""
+    least = np.partition(values, -count)[-count]
+    is_large: Mask = values > least
+    if least > -np.inf:
+        is_large[(values == least).nonzero()[0][: count - np.count_nonzero(is_large)]] = True
+    return is_large
