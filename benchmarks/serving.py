@@ -40,6 +40,21 @@ def serve_ours(folder, probe, program=(MARGINSERVE,)):
     return running([*program, "serve", "--store", folder / "store", "--bind", f"127.0.0.1:{port}"], port, probe)
 
 
+def mlserver_model(folder, name, model):
+    (place := folder / "mlserver" / name).mkdir(parents=True)
+    joblib.dump(model, place / "model.joblib")
+    settings = {"name": name, "implementation": "mlserver_sklearn.SKLearnModel", "parameters": {"uri": "model.joblib"}}
+    (place / "model-settings.json").write_text(json.dumps(settings))
+
+
+def mlserver_port(folder):
+    """Writes its settings, and returns the port that it will listen on."""
+    settings = {"parallel_workers": 0, "debug": False, "gzip_enabled": False, "host": "127.0.0.1"}
+    settings |= {"http_port": free_port(), "grpc_port": free_port(), "metrics_port": free_port()}
+    (folder / "mlserver" / "settings.json").write_text(json.dumps(settings))
+    return settings["http_port"]
+
+
 def serving(data):
     table, mixed = numbers(), customers(7000)
     if data.folder:
@@ -87,22 +102,12 @@ def _train_all(folder, table, mixed):
         "mixed": make_pipeline(encode, LinearSVC()).fit(columns, mixed["Churn"] == "Yes"),
     }
     for name, model in models.items():
-        (place := folder / "mlserver" / name).mkdir(parents=True)
-        joblib.dump(model, place / "model.joblib")
-        settings = {
-            "name": name,
-            "implementation": "mlserver_sklearn.SKLearnModel",
-            "parameters": {"uri": "model.joblib"},
-        }
-        (place / "model-settings.json").write_text(json.dumps(settings))
+        mlserver_model(folder, name, model)
     return train_ours(folder, "rbf", table, "--kernel", "rbf")["model"]["support_vectors"]
 
 
 def _start_all(stack, folder, ours, theirs):
-    ports = {peer: free_port() for peer in ("MLServer", "LitServe", "Flask")}
-    settings = {"parallel_workers": 0, "debug": False, "gzip_enabled": False, "host": "127.0.0.1"}
-    settings |= {"http_port": ports["MLServer"], "grpc_port": free_port(), "metrics_port": free_port()}
-    (folder / "mlserver" / "settings.json").write_text(json.dumps(settings))
+    ports = {"MLServer": mlserver_port(folder), "LitServe": free_port(), "Flask": free_port()}
     plain = Call.of("/predict", {"instances": [json.loads(ours.body)["features"]]})
     model = str(folder / "mlserver" / "linear" / "model.joblib")
     gunicorn = [sys.executable, "-m", "gunicorn", "--threads", 4, "--pythonpath", PROGRAMS, "--no-control-socket"]
