@@ -16,7 +16,7 @@ import polars as pl
 from marginserve.data.readers.decimal_mark import find_decimal_mark
 from marginserve.data.readers.file_table import Chunk, FileTable
 from marginserve.data.readers.layout import find_layout, usual_width
-from marginserve.data.readers.records import Record, has_bare_quotes, line_records, quoted_records
+from marginserve.data.readers.records import Record, find_swallowed_rows, has_bare_quotes, line_records, quoted_records
 from marginserve.data.readers.table import Hints, Table
 from marginserve.data.readers.text import TextFile, read_lines
 from marginserve.errors import DataError
@@ -153,7 +153,7 @@ class _Body:
         return self._chunk(records), used
 
     def _chunk(self, records: Iterable[Record]) -> Chunk:
-        rows, lines, width = [], [], self.width
+        rows, lines, spanning, width = [], [], [], self.width
         for record in records:
             start, end, cells = record
             if width == 1 and not cells:  # With one column, an empty line is how a gap is written.
@@ -163,8 +163,11 @@ class _Body:
                     continue
                 hint = " Is a quote left open?" if end > start else ""
                 raise DataError(f"Line {start} has {len(cells)} cells, but the table has {width} columns.{hint}")
-            if end > start and sum(cell.count(self.separator) for cell in cells) >= (end - start) * (width - 1) > 1:
-                raise DataError(f"Lines {start} to {end} are read as one row. Is a quote left open on line {start}?")
+            if end > start:
+                spanning.append(record)
             rows.append(cells[:width])
             lines.append(start)
+        if spanning and (swallowed := find_swallowed_rows(spanning, rows, self.separator)):
+            start, end, _ = swallowed
+            raise DataError(f"Lines {start} to {end} are read as one row. Is a quote left open on line {start}?")
         return Chunk.of_records(rows, lines, width)

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from marginserve.core.raw.number_text import is_number
 from marginserve.errors import DataError
 
 csv.field_size_limit(2**24)
@@ -34,6 +35,21 @@ def quoted_records(lines: Iterable[str], separator: str, first_line: int) -> Ite
             start = first_line + reader.line_num
     except csv.Error as error:
         raise DataError(f"Line {start} cannot be read ({error}). Is a quote left open?") from None
+
+
+def find_swallowed_rows(spanning: Iterable[Record], rows: Sequence[Sequence[str]], separator: str) -> Record | None:
+    """The first of these records whose lines each look like one of `rows`, as those between two stray quotes do.
+
+    A text of several lines may have as many separators. But it has no label, say, in the same place on each.
+    """
+    known = [{cell.strip() for cell in column} - {""} for column in zip(*rows, strict=True)]
+    for record in spanning:
+        lines = [line.split(separator) for line in separator.join(record.cells).split("\n") if line]
+        if len(lines) > 1 and all(len(cells) >= len(known) for cells in lines):
+            for values, cells in zip(known, zip(*lines, strict=False), strict=False):
+                if all(cell.strip() in values for cell in cells) or all(map(is_number, cells)):
+                    return record
+    return None
 
 
 def has_bare_quotes(text: str, separator: str) -> bool:
