@@ -54,7 +54,7 @@ def large_files(_data):
         for rows in (100_000, 1_000_000):
             file, saved, out = _write_csv(folder, rows, 20), Path(folder, "pipeline.joblib"), Path(folder, "out.csv")
             jobs = {
-                "train": ((MARGINSERVE, "train", file, "--store", folder), (*PIPELINE, "train", file, saved)),
+                "train": ((MARGINSERVE, "train", file, "--C", 1, "--store", folder), (*PIPELINE, "train", file, saved)),
                 "predict": (
                     (MARGINSERVE, "predict", file.stem, file, "--store", folder),
                     (*PIPELINE, "predict", file, saved),

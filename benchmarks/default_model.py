@@ -40,7 +40,7 @@ def compare(train, test):
     texts = dict.fromkeys(X.select_dtypes(exclude="number"), "category")
     X, rows = X.astype(texts), rows.astype(texts)
     with tempfile.TemporaryDirectory() as store:
-        done = marginserve.train(train, name="m", label="y", store=store, test_fraction=0)
+        done = marginserve.train(train, name="m", label="y", store=store, test_fraction=0, nullable="all")
     ours = done.model.predict(rows).probabilities[:, np.argsort(done.model.classes)]
     peers = (pipeline(LogisticRegression(max_iter=1000)), HistGradientBoostingClassifier(random_state=0))
     chances = [ours, *(peer.fit(X, y).predict_proba(rows) for peer in peers)]

@@ -113,7 +113,7 @@ def test_the_latest_rows_are_the_test_and_are_pointed_out_without_the_flag(store
     )
     assert shuffled["test_accuracy"] > 0.8 > 0.7 > timed["test_accuracy"]
     assert shuffled["latest"]["accuracy"] == pytest.approx(timed["test_accuracy"])
-    assert "--time 'when'" in shuffled["warnings"][0]
+    assert "--time 'when'" in " ".join(shuffled["warnings"])
     assert train(seasons(drifts=False), store, name="steady")["latest"] is None
 
 
