@@ -22,7 +22,7 @@ def endurance(_data):
     one, many = Call.of("/predict", {"features": rows[0]}), Call.of("/predict", {"instances": rows})
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        train_ours(folder, "linear", table)
+        train_ours(folder, "linear", table, "--kernel", "linear")
         with serve_ours(folder, one) as server:
             yield {
                 "check": "slowest of 100 requests beside 200 stalled connections",

@@ -91,8 +91,8 @@ def serving(data):
 
 def _train_all(folder, table, mixed):
     """The peers get bare models on numbers, with no scaler to run. Returns the RBF model's support vectors."""
-    train_ours(folder, "linear", table)
-    train_ours(folder, "mixed", mixed)
+    train_ours(folder, "linear", table, "--kernel", "linear")
+    train_ours(folder, "mixed", mixed, "--kernel", "linear")
     X, y, columns = table.drop(columns="label").to_numpy(), table["label"], mixed.drop(columns="Churn")
     texts = list(columns.select_dtypes(exclude="number"))
     encode = make_column_transformer((OneHotEncoder(handle_unknown="ignore"), texts), remainder=StandardScaler())
