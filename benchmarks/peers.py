@@ -91,7 +91,7 @@ def kkt_violation(model, X, y, options, weights=1.0):
     if sparse.issparse(X):
         X = sparse.csr_array(X)
         used, columns = np.unique(X.indices, return_inverse=True)
-        X = sparse.csr_array((X.data, columns, X.indptr), (len(y), len(used)))
+        X = sparse.csr_array((X.data, columns, X.indptr), (len(y), len(used) + 1))
     if model.decision.multiclass == "rest":
         boundaries = ((np.arange(len(y)), np.where(y == label, 1.0, -1.0)) for label in model.classes)
     else:

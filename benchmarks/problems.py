@@ -40,6 +40,8 @@ def draw(seed, real_sets=(), max_rows=4000, max_values=1_500_000):
         X = sparse.csr_matrix(X)
         X.sum_duplicates()
         X.indices, X.indptr = X.indices.astype(np.int32), X.indptr.astype(np.int32)
+    if len(np.unique(y)) > max(20, len(y) / 2):  # `fit` would take such a label for a quantity, and refuse it.
+        y = y % 20
     if len(np.unique(y)) < 2:
         y[0] += 1
     options = {"kernel": str(random.choice(["linear", "rbf", "poly"], p=[0.5, 0.38, 0.12]))}

@@ -142,3 +142,12 @@ def test_a_fit_is_given_up_past_its_steps():
     task = Task(*blobs(1000, noise=3), (0, 1), np.ones(2))
     with pytest.raises(FitError, match="given up"):
         SvmFitter(task, Options(kernel="rbf"), Threads(inline=True), max_steps=1000).fit(1e4)
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+@pytest.mark.parametrize("seed", range(10))
+def test_weights_that_span_ten_orders_of_magnitude(loss, seed):
+    X, y = blobs(60, 40, classes=6, seed=seed)
+    X, weights = X * np.geomspace(0.01, 100, 40), 10 ** np.random.default_rng(seed).uniform(-4, 6, 60)
+    model = marginserve.fit(X, y, sample_weight=weights, C=200, loss=loss, scale="none")
+    assert kkt_violation(model, X, y, {"C": 200, "loss": loss}, weights) < 1.1e-3

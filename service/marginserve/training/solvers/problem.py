@@ -94,13 +94,6 @@ class Solution(NamedTuple):
     plane: Floats | None = None  # From the linear solvers: w in their own columns, followed by b.
 
 
-@inlined
-def cost_at(problem: Problem, at: int) -> float:
-    """Cᵢ, or a huge number for a hard margin."""
-    softness = problem.softness[at]
-    return float(0.5 / softness if softness else min(problem.upper[at] - problem.lower[at], 1e100))
-
-
 @compiled
 def snap_to_bounds(problem: Problem, multipliers: Floats, largest_kernel: float) -> None:
     """Put on its bound each multiplier that misses it by rounding, provided that no score would notice."""

@@ -25,7 +25,6 @@ from marginserve.training.solvers.problem import (
     Problem,
     Solution,
     Watcher,
-    cost_at,
     excess,
 )
 from marginserve.training.solvers.rows import Rows
@@ -60,16 +59,15 @@ def _rounds(
     vectors, best, spare = np.zeros((3, size)), _empty_state(count, size), _empty_state(count, size)
     if directions is None:
         matrices = column_matrices(size)
-    cost, is_squared = _mean_cost(problem), problem.softness[0] > 0
+    mean_cost, max_sigma = _costs(problem)
     # Half of C puts every row in the first band, where Newton's method is plain least squares.
-    sigma = min(min(cost, 100.0) * (2.0 if is_squared else 0.5), max_first_sigma)
-    max_sigma = 2 * cost if is_squared else np.inf
+    sigma = min(min(max_sigma, 200.0) if problem.softness[0] else min(mean_cost, 100.0) / 2, max_first_sigma)
     # The gradient is w - Σ βᵢ·xᵢ. One this short changes no score by over a hundredth of what is allowed.
     tolerance = KKT_TOLERANCE / 100 / math.sqrt(largest_norm + 1e-200)
     reach, steps, polishes, is_found = np.inf, 0, 0, False
     found = Certificate(0.0, np.inf, 0.0, 0.0, 0.0, 0.0, 1.0)
     for _ in range(MAX_ROUNDS):
-        kept = open_round(rows, links, problem, cost, state, sigma, reach, near, vectors[0])
+        kept = open_round(rows, links, problem, state, sigma, reach, near, vectors[0])
         if directions is None:
             taken = descend(rows, links, near, kept, sigma, matrices, vectors, state, tolerance, -np.inf, 0)[0]
         else:
@@ -111,11 +109,13 @@ _compiled_rounds = compiled(_rounds)
 
 
 @compiled
-def _mean_cost(problem: Problem) -> float:
-    total = 0.0
+def _costs(problem: Problem) -> tuple[float, float]:
+    """The mean Cᵢ of a hinge loss, and the largest 2Cᵢ of a squared one. Each is infinite for the other loss."""
+    total, least_softness = 0.0, problem.softness[0]
     for at in range(len(problem.ids)):
-        total += cost_at(problem, at)
-    return total / len(problem.ids)
+        total += problem.upper[at] - problem.lower[at]
+        least_softness = min(least_softness, problem.softness[at])
+    return total / len(problem.ids), 1 / least_softness
 
 
 @compiled

@@ -3,7 +3,7 @@
 import numpy as np
 
 from marginserve.core.matrix import Floats
-from marginserve.training.solvers.jit import clip, compiled, inner
+from marginserve.training.solvers.jit import clip, compiled, inner, larger
 from marginserve.training.solvers.linear.layout import State
 from marginserve.training.solvers.linear.links import penalise, unpenalise
 from marginserve.training.solvers.linear.near_rows import (
@@ -17,7 +17,7 @@ from marginserve.training.solvers.linear.near_rows import (
     is_in_band,
 )
 from marginserve.training.solvers.linear.newton_system import solve_by_columns
-from marginserve.training.solvers.problem import Problem, cost_at
+from marginserve.training.solvers.problem import Problem
 from marginserve.training.solvers.rows import Rows, add_row, dot, inner_product
 
 MAX_STEPS = 60  # Per round.
@@ -26,7 +26,7 @@ BALANCE = 1e-11  # The |Σβ| / Σ|β| that counts as 0.
 
 @compiled
 def open_round(
-    rows: Rows, links: Floats, problem: Problem, mean_cost: float, state: State, sigma: float, reach: float,
+    rows: Rows, links: Floats, problem: Problem, state: State, sigma: float, reach: float,
     near: NearRows, gradient: Floats,
 ) -> int:  # fmt: skip
     """Set the gradient. Put in `near`, and count, the rows that move or lie within `reach` of the margin."""
@@ -40,7 +40,7 @@ def open_round(
     count = 0
     for at in range(len(ids)):
         offset = residuals[at] - plane[-1] - softness[at] * multipliers[at]
-        scale = cost_at(problem, at) / mean_cost
+        scale = 1 / larger(sigma * softness[at], 1.0)  # With the squared loss, no row's σ passes its 2Cᵢ.
         trial = multipliers[at] + sigma * scale * offset
         change = clip(trial, lower[at], upper[at]) - multipliers[at]
         if change or abs(offset) < reach:
@@ -62,7 +62,6 @@ def descend(
     """Take a round's Newton steps or, if `only_step` is not 0, just that one.
 
     Returns the number of the last step, whether it ended the round, and the `last_slope` for the next.
-
     `vectors` holds the gradient, the direction and R·direction. With empty `matrices` the caller gives the direction.
     The minimum is reached when ‖gradient‖ is within `tolerance`, or rounding stops it from falling.
     """
