@@ -128,10 +128,10 @@ class Validation(OptionGroup):
     """How a model is chosen and tested."""
 
     tune: bool = option(False, Switch(), "Search the options of the model that are not named, though some are.")
-    metric: str = option(
-        "log_loss",
+    metric: str | None = option(
+        None,
         Choice("log_loss", "accuracy", "balanced_accuracy", "auc", "average_precision", "f1"),
-        "What the search chooses by.",
+        "What the search chooses by.  [default: log_loss; accuracy for lists of values]",
     )
     threshold: str | None = option(
         None, Threshold(), "With two classes: the least probability of the positive one, or what to reach."

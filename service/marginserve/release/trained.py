@@ -155,7 +155,7 @@ def _read_and_split(recipe: Recipe, live: Model | None) -> _Parts:
         return _Parts(source, *_with_test_data(recipe, data._replace(dataset=dataset)), dated)
     train_rows, test_rows = hold_out(to_split, recipe.validation.test_fraction, recipe.options.seed)
     if copies and len(test_rows):
-        source.notes.append(f"Kept {counted(copies.rows, 'repeated row')} on the same side of the split as its twin.")
+        source.notes.append(f"Kept {counted(copies.rows, 'repeated row')} on one side of the split with the original.")
     data = data._replace(raw=data.raw.take(test_rows))  # The other raw rows are freed before anything is copied.
     return _Parts(source, dataset.take(train_rows), dataset.take(test_rows), data.raw, dated)
 

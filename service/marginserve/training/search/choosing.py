@@ -47,13 +47,20 @@ class Choice(NamedTuple):
 class Chooser:
     dataset: Dataset  # Ready to train.
     space: Space
-    metric: str = "log_loss"
+    named_metric: str | None = None
     progress: Progress | None = None
     scheduler: str | None = None
 
     @property
     def can_hold_out(self) -> bool:
         return len(self.dataset) > HEAT_ROWS or bool(make_folds(self.dataset, FOLDS, 0))
+
+    @property
+    def metric(self) -> str:
+        """Log loss tells many close candidates apart. Among a few named values, users expect the most accurate."""
+        counts = self.dataset.class_counts
+        accuracy = "balanced_accuracy" if counts.max() >= 4 * counts.min() else "accuracy"
+        return self.named_metric or ("log_loss" if self.space.is_open else accuracy)
 
     def choose(self, live_choice: Mapping[str, Any] | None = None) -> Choice:
         """A near tie goes to the live version's choice, and then to the model that is cheaper to serve."""
