@@ -32,6 +32,7 @@ def failures(estimator):
     [
         (SVMClassifier(), SVC()),
         (SVMClassifier(kernel="linear"), SVC(kernel="linear")),
+        (SVMClassifier(probability=True), SVC()),
         (LinearSVMClassifier(), LinearSVC()),
         (PerceptronClassifier(), Perceptron()),
     ],
@@ -159,6 +160,18 @@ def test_a_grid_search_finds_what_it_finds_with_svc():
 def test_a_parameter_that_cannot_be_honoured_is_refused(estimator, message):
     with pytest.raises(ValueError, match=message):
         estimator.fit([[0], [1]], [0, 1])
+
+
+@pytest.mark.parametrize("kind", [SVMClassifier, LinearSVMClassifier, PerceptronClassifier])
+@pytest.mark.parametrize("classes", [2, 4])
+def test_probabilities_on_request_are_calibrated_and_agree_with_the_label(kind, classes):
+    X, y = blobs(3000, classes=classes)
+    estimator = kind(probability=True).fit(X[:1500], NAMES[y[:1500]])
+    chances, labels = estimator.predict_proba(X[1500:]), estimator.predict(X[1500:])
+    assert estimator.classes_[chances.argmax(axis=1)].tolist() == labels.tolist()
+    assert chances.sum(axis=1) == pytest.approx(1)
+    assert chances.max(axis=1).mean() == pytest.approx(np.mean(labels == NAMES[y[1500:]]), abs=0.06)
+    assert not hasattr(kind(), "predict_proba")
 
 
 def test_the_examples_run():

@@ -16,8 +16,10 @@ from marginserve.errors import DataError, OptionError, shorten
 
 try:
     from sklearn.base import BaseEstimator, ClassifierMixin
+    from sklearn.exceptions import NotFittedError
     from sklearn.utils import check_array, check_consistent_length, check_random_state
     from sklearn.utils.class_weight import compute_class_weight
+    from sklearn.utils.metaestimators import available_if
     from sklearn.utils.multiclass import check_classification_targets
     from sklearn.utils.validation import check_is_fitted, validate_data
 except ImportError as error:
@@ -31,6 +33,7 @@ _LOSSES = {"hinge": "hinge", "squared_hinge": "squared", "squared": "squared"}
 
 class _Classifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
     class_weight: Any
+    probability: bool
     _balances_sample_weights = False
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -45,7 +48,9 @@ class _Classifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         if len(self.classes_) < 2:
             raise DataError("Training needs two classes or more with a weight above zero, but y has one class or none.")
         options: dict[str, Any] = self._options(X) | ({"positive": 1} if len(self.classes_) == 2 else {})
-        self.model_ = fit(X, labels, sample_weight=weights, nullable="all", scale="none", **options)
+        self.model_ = fit(
+            X, labels, sample_weight=weights, nullable="all", scale="none", probability=self.probability, **options
+        )
         self.n_iter_ = max(1, self.model_.evidence.iterations)
         self._after_fit(X, labels, rows)
         return self
@@ -64,6 +69,20 @@ class _Classifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         if self._has_pairs:
             return self.classes_.take(self.model_.predict(validate_data(self, X, reset=False, **_INPUT)).class_index)
         return self.classes_.take(self._by_block(X, lambda scores: scores.argmax(axis=1)))
+
+    @available_if(lambda self: self.probability)  # type: ignore[untyped-decorator]
+    def predict_proba(self, X: Any) -> Floats:
+        """With `probability=True`: the calibrated chance of each of `classes_`, with the shape (rows, classes)."""
+        check_is_fitted(self)
+        chances = self.model_.predict(validate_data(self, X, reset=False, **_INPUT)).probabilities
+        if chances is None:
+            raise NotFittedError("predict_proba needs a fit with probability=True.")
+        return chances[:, np.argsort(self.model_.classes)]
+
+    @available_if(lambda self: self.probability)  # type: ignore[untyped-decorator]
+    def predict_log_proba(self, X: Any) -> Floats:
+        """The logarithm of `predict_proba`."""
+        return np.log(np.asarray(self.predict_proba(X), np.float64))
 
     @property
     def coef_(self) -> Matrix:
@@ -147,6 +166,7 @@ class SVMClassifier(_Classifier):
         loss: "hinge", or "squared_hinge" (also "squared").
         multiclass: "pairs", or "rest" with the linear kernel.
         class_weight: "balanced", or a factor of C for some classes.
+        probability: Calibrate, for `predict_proba`. It takes up to five more fits on a sample of the rows.
         cache_size: The most memory for kernel values, in MB.
         decision_function_shape: With pairs, "ovr" for a column for each class or "ovo" for one for each pair.
         break_ties, shrinking, tol, max_iter, verbose, random_state: No effect. A tied vote always goes to the larger
@@ -175,6 +195,7 @@ class SVMClassifier(_Classifier):
         loss: str = "hinge",
         multiclass: str = "pairs",
         class_weight: Any = None,
+        probability: bool = False,
         cache_size: float = 1024,
         decision_function_shape: str = "ovr",
         break_ties: bool = True,
@@ -188,6 +209,7 @@ class SVMClassifier(_Classifier):
         self.loss, self.multiclass, self.class_weight, self.cache_size = loss, multiclass, class_weight, cache_size
         self.decision_function_shape, self.break_ties, self.shrinking = decision_function_shape, break_ties, shrinking
         self.tol, self.max_iter, self.verbose, self.random_state = tol, max_iter, verbose, random_state
+        self.probability = probability
 
     def _options(self, X: Any) -> dict[str, Any]:
         if self.decision_function_shape not in ("ovr", "ovo"):
@@ -227,6 +249,7 @@ class LinearSVMClassifier(_Classifier):
         loss: "squared_hinge" or "hinge".
         C: The cost of a margin error.
         class_weight: "balanced", or a factor of C for the rows of some classes.
+        probability: Calibrate, for `predict_proba`. It takes up to five more fits on a sample of the rows.
         penalty, multi_class, fit_intercept: Only their defaults are supported.
         dual, tol, intercept_scaling, max_iter, verbose, random_state: No effect. The intercept is not penalised, and
             every fit runs until it is optimal.
@@ -251,6 +274,7 @@ class LinearSVMClassifier(_Classifier):
         *,
         C: float = 1.0,
         class_weight: Any = None,
+        probability: bool = False,
         multi_class: str = "ovr",
         fit_intercept: bool = True,
         dual: bool | str = "auto",
@@ -263,7 +287,7 @@ class LinearSVMClassifier(_Classifier):
         self.penalty, self.loss, self.C, self.class_weight = penalty, loss, C, class_weight
         self.multi_class, self.fit_intercept, self.dual, self.tol = multi_class, fit_intercept, dual, tol
         self.intercept_scaling, self.max_iter = intercept_scaling, max_iter
-        self.verbose, self.random_state = verbose, random_state
+        self.verbose, self.random_state, self.probability = verbose, random_state, probability
 
     def _options(self, X: Any) -> dict[str, Any]:
         self._require(penalty="l2", multi_class="ovr", fit_intercept=True)
@@ -280,6 +304,7 @@ class PerceptronClassifier(_Classifier):
         averaged: Use the mean of the weights over all visits, which wanders less on noisy rows.
         multiclass: "rest" or "pairs".
         class_weight: "balanced", or a factor of the update for the rows of some classes.
+        probability: Calibrate, for `predict_proba`. It takes up to five more fits on a sample of the rows.
         random_state: Decides the start and the order of the rows.
         penalty, fit_intercept, shuffle, early_stopping, warm_start: Only their defaults are supported.
         alpha, l1_ratio, validation_fraction, n_jobs, verbose: No effect.
@@ -306,6 +331,7 @@ class PerceptronClassifier(_Classifier):
         averaged: bool = False,
         multiclass: str = "rest",
         class_weight: Any = None,
+        probability: bool = False,
         random_state: Any = 0,
         penalty: str | None = None,
         fit_intercept: bool = True,
@@ -323,7 +349,7 @@ class PerceptronClassifier(_Classifier):
         self.random_state, self.penalty, self.fit_intercept = random_state, penalty, fit_intercept
         self.shuffle, self.early_stopping, self.warm_start, self.alpha = shuffle, early_stopping, warm_start, alpha
         self.l1_ratio, self.validation_fraction = l1_ratio, validation_fraction
-        self.n_jobs, self.verbose = n_jobs, verbose
+        self.n_jobs, self.verbose, self.probability = n_jobs, verbose, probability
 
     def _options(self, X: Any) -> dict[str, Any]:
         self._require(penalty=None, fit_intercept=True, shuffle=True, early_stopping=False, warm_start=False)
@@ -350,7 +376,8 @@ def _pairs_vote(class_count: int) -> Pairs:
 
 def _rescaled(model: Model, factor: float) -> Model:
     assert isinstance(model.scorer, LinearScorer)
-    decision = replace(model.decision, weight_norm=model.weight_norm * factor)
+    calibration = model.decision.calibration and model.decision.calibration.for_scores_times(factor)
+    decision = replace(model.decision, weight_norm=model.weight_norm * factor, calibration=calibration)
     return replace(
         model, scorer=LinearScorer(model.scorer.weights * factor), bias=model.bias * factor, decision=decision
     )

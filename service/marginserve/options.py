@@ -131,7 +131,8 @@ class Validation(OptionGroup):
     metric: str | None = option(
         None,
         Choice("log_loss", "accuracy", "balanced_accuracy", "auc", "average_precision", "f1"),
-        "What the search chooses by.  [default: log_loss; accuracy for lists of values]",
+        "What the search chooses by.",
+        shown_default="log_loss; accuracy for lists of values",
     )
     threshold: str | None = option(
         None, Threshold(), "With two classes: the least probability of the positive one, or what to reach."

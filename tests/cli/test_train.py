@@ -16,6 +16,7 @@ def test_an_empty_folder_gets_the_iris_examples(tmp_path, monkeypatch):
     perceptron, svm = json.loads(command("train", "--json").stdout)["models"]
     assert (perceptron["name"], svm["name"]) == ("iris-perceptron", "iris-svm")
     assert [trial["values"]["learning_rate"] for trial in perceptron["search"]["trials"]] == [0.003, 0.01, 0.03]
+    assert (perceptron["search"]["best"]["learning_rate"], perceptron["test_accuracy"]) == (0.03, 0.9)
     assert (svm["data"]["train_rows"], svm["data"]["test_rows"], svm["model"]["positive_class"]) == (
         80,
         20,

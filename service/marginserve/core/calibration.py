@@ -1,8 +1,8 @@
 """From scores to the chance of each class. `training.calibrating` fits these to out-of-fold scores."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
@@ -26,6 +26,9 @@ class Curve:
         chances: Floats = 1 / (1 + np.exp(np.interp(scores[:, 0], self.scores, self.log_odds) * _AGAINST[winners]))
         return chances
 
+    def for_scores_times(self, factor: float) -> Self:
+        return replace(self, scores=self.scores * factor)
+
     def score_at(self, chance: float) -> float:
         """Where the positive class has this chance."""
         return float(np.interp(np.log(chance / (1 - chance)), self.log_odds, self.scores))
@@ -46,6 +49,9 @@ class Softmax:
 
     def of_winners(self, scores: Floats, winners: Ints) -> Floats:
         return self.chances(scores, winners)[np.arange(len(winners)), winners]
+
+    def for_scores_times(self, factor: float) -> Self:
+        return replace(self, weights=self.weights / factor)
 
     def chances_from(self, signs: Any, winners: Ints) -> Floats:
         logits, rows = self.offsets + self.weights[0] * signs[0] + self.weights[1] * signs[1], np.arange(len(winners))
