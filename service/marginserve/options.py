@@ -53,6 +53,7 @@ class Selection(OptionGroup):
     literal: tuple[str, ...] = option(
         (), Names(), "Spellings that mean what they say: never a gap, and never a slip for another spelling."
     )
+    id: str | None = option(None, Text("COLUMN"), "What names a row: left out of the model, and returned with answers.")
     group: str | None = option(None, Text("COLUMN"), "Keep rows with the same value here on one side of every split.")
     time: str | None = option(None, Text("COLUMN"), "Test on the latest rows by this column.")
     day_first: bool | None = option(None, Switch(), "Whether 01/02/2024 in --time is in February.")

@@ -12,6 +12,8 @@ from marginserve.errors import OptionError, StoreError
 if TYPE_CHECKING:
     from marginserve.store.versions import Store
 
+share_flag = click.option("--share", type=click.FloatRange(0, 1, min_open=True), default=0.1, help="Of the requests.")
+
 
 @click.group()
 def models() -> None:
@@ -62,7 +64,7 @@ def show(name: str, version: int | None, store: Path, as_json: bool) -> None:
 @click.argument("version", type=click.IntRange(1))
 @store_flag
 def activate(name: str, version: int, store: Path) -> None:
-    """Make a version live."""
+    """Make a version live. That ends a canary."""
     _open(store).activate(name, version)
     say(f"{name} version {version} is live.")
 
@@ -71,22 +73,43 @@ def activate(name: str, version: int, store: Path) -> None:
 @click.argument("name")
 @store_flag
 def rollback(name: str, store: Path) -> None:
-    """Go back to the version that was live before."""
-    say(f"{name} version {_open(store).roll_back(name)} is live.")
+    """End the canary or, with none, go back to the version that was live before."""
+    opened = _open(store)
+    before, live = opened.state(name).live, opened.roll_back(name)
+    say(f"{name} version {live} is live." + " The canary has ended." * (live == before))
 
 
 @models.command()
 @click.argument("name")
 @click.argument("version", type=click.IntRange(1), required=False)
-@click.option("--share", type=click.FloatRange(0, 1, min_open=True), default=0.1, help="Of the requests.")
+@share_flag
 @click.option("--off", is_flag=True, help="Stop shadowing.")
 @store_flag
 def shadow(name: str, version: int | None, share: float, off: bool, store: Path) -> None:
     """Score a sample of live traffic with VERSION too, and count disagreements."""
-    if off == (version is not None) or not share > 0:
-        raise OptionError("Give a VERSION to shadow and a --share above 0, or --off.")
+    _check_trial(version, share, off, "to shadow")
     _open(store).set_shadow(name, version, 0.0 if off else share)
     say(f"{name} has no shadow." if off else f"{name} version {version} shadows {share:.0%} of requests.")
+
+
+@models.command()
+@click.argument("name")
+@click.argument("version", type=click.IntRange(1), required=False)
+@share_flag
+@click.option("--off", is_flag=True, help="End the canary.")
+@store_flag
+def canary(name: str, version: int | None, share: float, off: bool, store: Path) -> None:
+    """Answer a share of the requests with VERSION. Rows with the same id always get the same version."""
+    from marginserve.release.canary import canary_objections
+
+    _check_trial(version, share, off, "for the canary")
+    if version is None:
+        _open(store).end_canary(name)
+        say(f"{name} has no canary.")
+    else:
+        _open(store).start_canary(name, version, share, canary_objections)
+        say(f"{name} version {version} answers {100 * share:g}% of requests.")
+        say(f"To promote it: marginserve models activate {name} {version}")
 
 
 @models.command()
@@ -94,11 +117,16 @@ def shadow(name: str, version: int | None, share: float, off: bool, store: Path)
 @click.option("--keep", type=click.IntRange(0), default=5, help="How many of the newest versions to keep.")
 @store_flag
 def prune(name: str | None, keep: int, store: Path) -> None:
-    """Remove old versions. The live one, the shadow and the one to roll back to always stay."""
+    """Remove old versions. The live one, the canary, the shadow and the one to roll back to always stay."""
     opened = _open(store)
     for each in [name] if name else opened.names():
         removed = ", ".join(map(str, opened.prune(each, keep)))
         say(f"{each}: removed version {removed}." if removed else f"{each}: nothing to remove.")
+
+
+def _check_trial(version: int | None, share: float, off: bool, purpose: str) -> None:
+    if off == (version is not None) or not share > 0:
+        raise OptionError(f"Give a VERSION {purpose} and a --share above 0, or --off.")
 
 
 def _open(root: Path) -> "Store":
@@ -114,9 +142,11 @@ def _summary(store: "Store", name: str, version: int) -> dict[str, Any]:
     row = {"name": name, "version": version}
     try:
         state, manifest = store.state(name), store.manifest(name, version, Manifest)
+        canary = store.canary(name, state.live)
     except StoreError as error:
         return row | {"status": "damaged", "test_accuracy": None, "created": "-", "title": str(error)}
     was_held = manifest.held_back and version not in state.history
-    status = {state.shadow: "shadow", state.live: "live"}.get(version, "held back" if was_held else "saved")
+    in_use = {state.shadow: "shadow", canary.version if canary else None: "canary", state.live: "live"}
+    status = in_use.get(version, "held back" if was_held else "saved")
     details = {"test_accuracy": manifest.test_accuracy, "created": manifest.created}
     return row | {"status": status, **details, "title": model_title(manifest)}

@@ -30,6 +30,7 @@ class Description(Struct, kw_only=True, omit_defaults=True):
     support_vectors: int | None = None
     features: list[dict[str, Any]] | None = None  # Each has a name, a type and `nullable`, and what its kind adds.
     ignored_columns: list[str] | None = None
+    id_column: str | None = None
     sparse: dict[str, int] | None = None  # first_index and last_index.
 
 
@@ -55,4 +56,5 @@ def describe_model(model: Model) -> Description:
     else:
         found["features"] = [kind.describe(at) for kind, at in model.features]
         found["ignored_columns"] = list(model.features.ignored)
+        found["id_column"] = model.features.id_column
     return Description(algorithm=model.algorithm, kernel=model.kernel_name, classes=list(model.classes), **found)

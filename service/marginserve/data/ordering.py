@@ -16,7 +16,7 @@ from marginserve.data.identifiers import is_id_name
 from marginserve.data.kind_inference import DATES, MANY_VALUES, ROW_ID, SAMPLE_ROWS, infer_kind
 from marginserve.data.readers.batch import TableBatch
 from marginserve.data.readers.table import Table
-from marginserve.data.roles import NOT_LIVE
+from marginserve.data.roles import NOT_LIVE, THE_ID
 from marginserve.data.source import Source
 from marginserve.errors import DataError, shorten
 from marginserve.options import Selection
@@ -89,7 +89,7 @@ def _repeating_id(
     table: Table, batch: TableBatch, left_out: Mapping[str, str], gap_words: frozenset[str]
 ) -> tuple[str, Ints] | None:
     """One that is called an id comes first. Any other must look like one, and not like a phrase."""
-    found = _left_out_as(table, batch, left_out, gap_words, (ROW_ID, MANY_VALUES))
+    found = _left_out_as(table, batch, left_out, gap_words, (THE_ID, ROW_ID, MANY_VALUES))
     for name, column in sorted(found, key=lambda each: not is_id_name(each[0])):
         # Some of the rows show whether it repeats, without spelling out a million ids.
         some = column.take(np.unique(np.random.default_rng(0).integers(len(column), size=5 * SAMPLE_ROWS)))

@@ -15,21 +15,36 @@ _FORMULA = r"^\s*[=+\-@]|^[\t\r]"
 
 
 def predictions_csv(
-    columns: Mapping[str, Any], scored: Ints, count: int, ids: Mapping[str, Column], with_header: bool
+    columns: Mapping[str, Any],
+    scored: Ints,
+    count: int,
+    ids: Mapping[str, Column],
+    own_id: Column | None,
+    with_header: bool,
 ) -> bytes:
-    """A line for each of `count` rows. `columns` are of the `scored` ones, and the others' fields are empty."""
+    """A line for each of `count` rows. `columns` are of the `scored` ones, and the others' fields are empty.
+
+    The columns in `ids` come first, and the model's `own_id` last.
+    """
     frame = pl.DataFrame([_defused(_series(values)).alias(name) for name, values in columns.items()])
     if len(scored) < count:
         places = np.full(count, np.nan)
         places[scored] = np.arange(len(scored))
         frame = frame.select(pl.all().gather(pl.Series(places, nan_to_null=True).cast(pl.Int64)))
+    if own_id is not None:
+        frame = frame.with_columns(id=_copied(own_id))
+    taken = frame.columns
     for at, (name, column) in enumerate(ids.items()):
-        assert isinstance(column, SeriesColumn)
-        heading = _defused(pl.Series([f"input_{name}" if name in columns else name]))[0]
-        frame.insert_column(at, _defused(column.text()).alias(heading))
+        heading = _defused(pl.Series([f"input_{name}" if name in taken else name]))[0]
+        frame.insert_column(at, _copied(column).alias(heading))
     output = io.BytesIO()
     frame.write_csv(output, include_header=with_header)
     return output.getvalue()
+
+
+def _copied(column: Column) -> pl.Series:
+    assert isinstance(column, SeriesColumn)
+    return _defused(column.text())
 
 
 def _series(values: np.ndarray) -> pl.Series:

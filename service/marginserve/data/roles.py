@@ -18,6 +18,7 @@ from marginserve.errors import DataError, Fault, OptionError, listing, shorten
 from marginserve.options import Selection
 
 NOT_LIVE = "not used by the live version"
+THE_ID = "the id"
 
 _LABEL_NAMES = ("label", "class", "target")
 _SPLITTERS = {"group": "the group", "time": "the time"}  # By option.
@@ -45,9 +46,11 @@ class Roles:
                 if self._named_kinds.setdefault(at, kind) is not kind:
                     raise OptionError(f"{shorten(table.names[at])} is named as two kinds of feature.")
         self._live_places = self._find_live_columns()
-        # These split the rows, and are features only if --features names them.
+        # These split or name the rows, and are features only if --features names them.
         splitters = {reason: getattr(selection, option, None) for option, reason in _SPLITTERS.items()}
         self._splitters = {table.positions([name])[0]: reason for reason, name in splitters.items() if name}
+        self._id_column, self._id_places = self._find_id()
+        self._splitters = dict.fromkeys(self._id_places, THE_ID) | self._splitters
 
     @property
     def spelled(self) -> list[int]:
@@ -61,6 +64,10 @@ class Roles:
         label = next((at for at in nameless if any(batch.column(at).distinct.spellings)), last)
         if label in self._wanted:
             raise DataError(f"{shorten(self._names[label])} is the label, so it cannot be in --features too.")
+        if label in self._id_places:
+            raise DataError(
+                f"{shorten(self._names[label])} cannot be both the id and the label. --label names another."
+            )
         if not self.selection.label:
             self.table.notes.append(f"Took {shorten(self._names[label])} as the label. --label names another column.")
         self._check_named_once([label])
@@ -101,6 +108,14 @@ class Roles:
         for name, at in places.items():
             self._names[at] = name
         return places
+
+    def _find_id(self) -> tuple[str | None, list[int]]:
+        """Its name, and where it is. Callers go on sending the live version's, even if this table lacks it."""
+        inherited = self.live.id_column if self.live else None
+        places = match_columns([inherited], self.table.names)[0] if inherited else []
+        if self.selection.id and (named := self.table.positions([self.selection.id])) != places:
+            return self._names[named[0]], named
+        return inherited, places
 
     def _label_candidates(self) -> list[int]:
         """The last counts unless an earlier one has values."""
@@ -173,6 +188,7 @@ class Roles:
             features.names,
             tuple(name for name in dict.fromkeys([*self._names, *live.ignored]) if name not in used),
             with_constants,
+            self._id_column,
         )
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from marginserve.core.features.features import Features
 from marginserve.core.matrix import Ints
 from marginserve.core.prediction import Label
-from marginserve.core.raw.spelling import Spellings, find_columns
+from marginserve.core.raw.spelling import Spellings, find_columns, match_columns
 from marginserve.data.files import Data
 from marginserve.data.labels import known_labels
 from marginserve.data.readers.batch import Batch
@@ -36,6 +36,13 @@ class ScoringData:
     def positions(self, names: Sequence[str]) -> list[int]:
         """Of columns to carry along. The only one that a LIBSVM file has is its labels."""
         return self._opened.positions(names) if isinstance(self._opened, Table) else [0] * len(names)
+
+    def id_position(self) -> int | None:
+        """Of the model's id column, if it has one and the data has it too."""
+        name = self._features.id_column
+        if name and isinstance(self._opened, Table) and match_columns([name], self._opened.names)[0]:
+            return self.positions([name])[0]
+        return None
 
     def batches(self, carried: Sequence[int], whole: bool = False) -> Iterator[Batch]:
         opened, features = self._opened, self._features

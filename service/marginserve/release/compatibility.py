@@ -7,6 +7,8 @@ from marginserve.errors import listing, shorten
 
 def breaking_changes(live: Model, new: Model) -> list[str]:
     reasons = _changed_classes(live, new) + _changed_features(live.features, new.features)
+    if live.features.id_column not in (None, new.features.id_column):
+        reasons.append(f"replies would no longer return {shorten(live.features.id_column)} as the id (--id names it)")
     return [f"It would break current callers: {reason}." for reason in reasons]
 
 

@@ -43,10 +43,13 @@ class ScoringRun:
             )
         with naming(self.path):
             carried = dict(zip(ids, self._data.positions(ids), strict=True))
-            for number, batch in enumerate(self._data.batches(list(carried.values()))):
+            id_at = self._data.id_position()
+            own = [] if id_at is None or id_at in carried.values() else [id_at]
+            for number, batch in enumerate(self._data.batches([*carried.values(), *own])):
                 columns = {name: batch.column(position) for name, position in carried.items()}
                 prediction, scored = self.scorer.score(batch, every_class)
-                yield predictions_csv(_table(prediction, self._classes), scored, len(batch), columns, number == 0)
+                table, own_id = _table(prediction, self._classes), batch.column(own[0]) if own else None
+                yield predictions_csv(table, scored, len(batch), columns, own_id, number == 0)
 
     def evaluate(self, label: str | None) -> Evaluation | None:
         """None if no row could be scored."""

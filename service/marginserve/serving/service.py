@@ -5,12 +5,16 @@ import os
 import tempfile
 import threading
 from pathlib import Path
-from typing import Any
+
+import numpy as np
 
 from marginserve.core.explanation import explain
-from marginserve.core.prediction import Prediction
-from marginserve.serving.models.registry import Registry
-from marginserve.serving.models.served import RawRows, Served
+from marginserve.core.features.features import Encoded
+from marginserve.errors import RowError
+from marginserve.serving.models.answer import Answer, interleaved
+from marginserve.serving.models.canary import canary_rows
+from marginserve.serving.models.registry import EMPTY_SLOT, Registry, Slot
+from marginserve.serving.models.served import RawRows, RowId, Served
 from marginserve.serving.models.shadow import ShadowScorer
 from marginserve.serving.settings import Settings
 from marginserve.serving.watch.drift import DriftMonitor
@@ -33,25 +37,52 @@ class Service:
         self._upkeep = threading.Thread(target=self._keep_up, name="upkeep", daemon=True)
         self._upkeep.start()
 
-    def infer(
-        self, served: Served, rows: RawRows, explained: bool = False, every_class: bool = False
-    ) -> tuple[Prediction, list[dict[str, Any]]]:
-        """The rows' prediction, and their explanations if asked. Raises a DataError for rows that cannot be scored."""
-        encoded = rows.read(served)
-        prediction = served.model.predict(encoded, every_class=every_class)
-        explanations = explain(served.model, encoded, prediction) if explained else []
-        self.metrics.count_prediction(served, prediction)
-        slot = self.registry.slots.get(served.name)
-        if slot and slot.live is served:
-            self.drift.note(served, encoded, prediction)
-            self._shadow.note(slot, rows, prediction)
-        return prediction, explanations
+    def infer(self, served: Served, rows: RawRows, explained: bool = False, every_class: bool = False) -> Answer:
+        """Raises a DataError for rows that cannot be scored."""
+        ids = _ids(rows, served.model.features.id_column)
+        encoded, answer = _score(served, rows, ids, explained, every_class)
+        self._watch(self.registry.slots.get(served.name, EMPTY_SLOT), rows, encoded, answer)
+        return answer
+
+    def infer_with_canary(self, slot: Slot, rows: RawRows, explained: bool, every_class: bool) -> Answer:
+        """Each row is answered by the live version or by the canary."""
+        live, canary = slot.live, slot.canary
+        assert live and canary
+        ids = _ids(rows, canary.model.features.id_column)  # The same as the live version's, if that has one.
+        is_canarys = canary_rows(canary, slot.canary_share, ids, len(rows))
+        if len(set(is_canarys)) == 1:
+            encoded, answer = _score(canary if is_canarys[0] else live, rows, ids, explained, every_class)
+            self._watch(slot, rows, encoded, answer)
+        else:
+            assert ids
+            places = [np.flatnonzero(np.logical_not(is_canarys)), np.flatnonzero(is_canarys)]
+            parts = []
+            for served, own in zip((live, canary), places, strict=True):
+                some, their_ids = rows.take(own.tolist()), [ids[at] for at in own.tolist()]
+                try:
+                    parts.append((some, *_score(served, some, their_ids, explained, every_class)))
+                except RowError as error:
+                    raise RowError([fault._replace(rows=own[fault.rows]) for fault in error.faults]) from None
+            for part in parts:  # Only now, since a request that is refused counts for nothing.
+                self._watch(slot, *part)
+            answer = interleaved([answer for _, _, answer in parts], places)
+        answer.versions = [canary.version if each else live.version for each in is_canarys]
+        return answer
 
     def close(self) -> None:
         self._closed.set()
         self._upkeep.join()
         if self._private:
             self._private.cleanup()
+
+    def _watch(self, slot: Slot, rows: RawRows, encoded: Encoded, answer: Answer) -> None:
+        served, prediction = answer.served, answer.prediction
+        role = slot.role_of(served)
+        self.metrics.count_prediction(served, role, prediction)
+        if role != "pinned":
+            self.drift.note(served, encoded, prediction)
+        if slot.shadow and role == "live":
+            self._shadow.note(slot, rows, prediction)
 
     def _keep_up(self) -> None:
         while not self._closed.wait(UPKEEP_SECONDS):
@@ -60,3 +91,16 @@ class Service:
                     chore()
                 except Exception:  # The thread must outlive any one failure, or models would stop refreshing.
                     logging.getLogger("marginserve").exception("Upkeep failed")
+
+
+def _ids(rows: RawRows, column: str | None) -> list[RowId] | None:
+    ids = rows.ids(column) if column else []
+    return ids if ids.count(None) < len(ids) else None
+
+
+def _score(
+    served: Served, rows: RawRows, ids: list[RowId] | None, explained: bool, every_class: bool
+) -> tuple[Encoded, Answer]:
+    encoded = rows.read(served)
+    prediction = served.model.predict(encoded, every_class=every_class)
+    return encoded, Answer(served, prediction, explain(served.model, encoded, prediction) if explained else [], ids)

@@ -35,6 +35,11 @@ def move_durably(source: Path, target: Path) -> None:
     _sync(target.parent)
 
 
+def remove_durably(path: Path) -> None:
+    path.unlink(missing_ok=True)
+    _sync(path.parent)
+
+
 def _sync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:

@@ -1,4 +1,4 @@
-"""Which of a model's versions are in use: its `state.json`."""
+"""Which of a model's versions are in use: its `state.json` and its `canary.json`."""
 
 from typing import Annotated, Self
 
@@ -19,6 +19,14 @@ class State(Struct, frozen=True):
         return structs.replace(
             self, live=version, history=history, shadow=None if self.shadow == version else self.shadow
         )
+
+
+class Canary(Struct, frozen=True):
+    """It has a file of its own, because release 0.1.0 refuses a `state.json` with any other key."""
+
+    version: int
+    share: Annotated[float, Meta(gt=0, le=1)]
+    beside: int  # The live version that it was checked against. With any other, there is no canary.
 
 
 NO_VERSIONS = State(history=())

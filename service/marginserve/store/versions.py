@@ -1,13 +1,13 @@
 """The store: a folder per model, a numbered folder per version, and one small file that says which is live.
 
-NAME/state.json
+NAME/state.json  and canary.json, while there is a canary
 NAME/1/model.joblib  manifest.json  and whatever else the publisher adds
 """
 
 import hashlib
 import re
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,11 +20,12 @@ from marginserve.core.model import Model
 from marginserve.core.profile import Profile
 from marginserve.errors import ModelNotFoundError, OptionError, StoreError, listing, shorten
 from marginserve.store import format_1, model_format, plain_file
-from marginserve.store.disk import changing, move_durably, write_durably
-from marginserve.store.state import NO_VERSIONS, State
+from marginserve.store.disk import changing, move_durably, remove_durably, write_durably
+from marginserve.store.state import NO_VERSIONS, Canary, State
 
 NAME_PATTERN = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")
 MODEL_FILE, MANIFEST_FILE, STATE_FILE = "model.joblib", "manifest.json", "state.json"
+CANARY_FILE = "canary.json"
 
 
 class Receipt(msgspec.Struct, kw_only=True):
@@ -90,6 +91,18 @@ class Store:
                 f"{name}/{STATE_FILE} is damaged or unreadable. `marginserve models activate` rewrites it."
             ) from None
 
+    def canary(self, name: str, live: int | None) -> Canary | None:
+        """The one that runs beside the version `live`."""
+        try:
+            canary = msgspec.json.decode((self._folder(name) / CANARY_FILE).read_bytes(), type=Canary)
+        except FileNotFoundError:
+            return None
+        except (OSError, ValueError):
+            raise StoreError(
+                f"{name}/{CANARY_FILE} is damaged or unreadable. `marginserve models canary {name} --off` removes it."
+            ) from None
+        return canary if canary.beside == live else None
+
     def manifest(self, name: str, version: int, shape: type[R]) -> R:
         """Keys that `shape` does not know are ignored."""
         try:
@@ -151,10 +164,13 @@ class Store:
             self._write_state(name, self._state_to_change(name).activated(version))
 
     def roll_back(self, name: str) -> int:
-        """Go back to the version that was live before. Each call goes one further back."""
+        """End the canary or, with none, go one further back in the versions that were live. Returns the live one."""
         self.state(name)
         with changing(self._folder(name)):
             state, kept = self.state(name), self.versions(name)
+            if canary := self.canary(name, state.live):
+                self._remove_canary(name)
+                return canary.beside
             earlier = [version for version in state.history if version in kept]
             while earlier and earlier[-1] == state.live:
                 earlier.pop()
@@ -171,12 +187,31 @@ class Store:
                 self.load(name, version)
             self._write_state(name, replace(self.state(name), shadow=version, shadow_share=share))
 
+    def start_canary(
+        self, name: str, version: int, share: float, objections: Callable[[Model, Model], list[str]]
+    ) -> None:
+        """`objections` says why the second model cannot answer in place of the first."""
+        self.state(name)
+        with changing(self._folder(name)):
+            live = self.load(name)
+            if version == live.version:
+                raise StoreError(f"{name} version {version} is live already. A canary is another version.")
+            if reasons := objections(live.model, self.load(name, version).model):
+                raise StoreError(" ".join([f"{name} version {version} cannot be a canary.", *reasons]))
+            self._write(name, CANARY_FILE, Canary(version, share, live.version))
+
+    def end_canary(self, name: str) -> None:
+        self.state(name)
+        with changing(self._folder(name)):
+            self._remove_canary(name)
+
     def prune(self, name: str, keep: int) -> list[int]:
-        """Remove all but the newest `keep` versions, the live one, the shadow and the one to roll back to."""
+        """Remove all but the newest `keep` versions, those in use and the one to roll back to."""
         self.state(name)
         with changing(self._folder(name)):
             state, versions = self.state(name), self.versions(name)
-            in_use = {state.live, state.shadow, *state.history[-1:], *versions[::-1][:keep]}
+            canary = self.canary(name, state.live)
+            in_use = {state.live, state.shadow, canary and canary.version, *state.history[-1:], *versions[::-1][:keep]}
             removed = [version for version in versions if version not in in_use]
             history = tuple(version for version in state.history if version not in removed)
             self._write_state(name, replace(state, history=history, highest=max([state.highest, *versions])))
@@ -201,9 +236,17 @@ class Store:
             return NO_VERSIONS
 
     def _write_state(self, name: str, state: State) -> None:
-        draft = self._folder(name) / f".{STATE_FILE}"
-        write_durably(draft, msgspec.json.encode(state) + b"\n")
-        move_durably(draft, draft.with_name(STATE_FILE))
+        if state.live != self._state_to_change(name).live:  # First, so that no crash leaves one to come back later.
+            self._remove_canary(name)
+        self._write(name, STATE_FILE, state)
+
+    def _write(self, name: str, file: str, content: State | Canary) -> None:
+        draft = self._folder(name) / f".{file}"
+        write_durably(draft, msgspec.json.encode(content) + b"\n")
+        move_durably(draft, draft.with_name(file))
+
+    def _remove_canary(self, name: str) -> None:
+        remove_durably(self._folder(name) / CANARY_FILE)
 
 
 def _scratch(folder: Path) -> Path:

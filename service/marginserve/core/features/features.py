@@ -58,6 +58,7 @@ class Features(Record):
     ignored: tuple[str, ...] = ()  # Columns of the training data that callers may send along.
     # The names with the constant columns still among them. A row by position, such as an image, may have those too.
     with_constants: tuple[str, ...] = ()
+    id_column: str | None = None  # Its value names a row, and comes back with the row's answer.
 
     @cached_property
     def sparse(self) -> SparseNumbers | None:
@@ -182,6 +183,7 @@ class Features(Record):
             tuple(name for name in self.names if name not in names),
             (*self.ignored, *(name for name in self.names if name in names)),
             tuple(name for name in self.with_constants if name not in names),
+            self.id_column,
         )
         return features, Encoded([part for _, part in left])
 

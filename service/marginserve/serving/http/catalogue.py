@@ -24,13 +24,16 @@ def summary(service: Service, name: str, served: Served | None) -> dict[str, Any
     entry = {"name": name, "version": served and served.version, "load_error": slot and slot.error}
     if served is None:
         return entry
-    drift = service.drift.read(served)
+    canary = slot.canary if slot else None
     return entry | {
         **{key: value for key, value in served.derived(_description).items() if key in _SUMMARY_KEYS},
         "created": served.receipt.created,
         "test_accuracy": served.receipt.test_accuracy,
         "shadow_version": slot and slot.shadow and slot.shadow.version,
-        "drift": drift and drift._asdict(),
+        "canary_version": canary and canary.version,
+        "canary_share": slot and canary and slot.canary_share,
+        "canary_drift": canary and _drift(service, canary),
+        "drift": _drift(service, served),
     }
 
 
@@ -66,6 +69,11 @@ def example_row(stored: Stored) -> dict[str, Any]:
     if features.sparse:
         return {str(features.sparse.first_index): 1.0}
     return {name: usual["typical"] for name, usual in stored.profile.usual(features).items()}
+
+
+def _drift(service: Service, served: Served) -> dict[str, Any] | None:
+    drift = service.drift.read(served)
+    return drift._asdict() if drift else None
 
 
 def _description(model: Model) -> dict[str, Any]:

@@ -10,7 +10,7 @@ import numpy as np
 import orjson
 
 from marginserve.core.prediction import Prediction
-from marginserve.serving.models.served import Served
+from marginserve.serving.models.answer import Answer
 
 _STATUS_LINES = {status.value: f"{status.value} {status.phrase}" for status in HTTPStatus}
 
@@ -31,20 +31,19 @@ def json_reply(body: Any, status: int = 200) -> Reply:
     return Reply(orjson.dumps(body, option=orjson.OPT_SERIALIZE_NUMPY), "application/json", status)
 
 
-def predictions_reply(
-    served: Served,
-    prediction: Prediction,
-    explanations: Sequence[dict[str, Any]] = (),
-    is_single: bool = False,
-    likeliest: int = 0,
-) -> Reply:
+def predictions_reply(answer: Answer, is_single: bool = False, likeliest: int = 0) -> Reply:
     """An object for each row: under "predictions" or, for a single row, beside the model's name and version.
 
     Each lists the probabilities of its `likeliest` classes.
     """
+    served, prediction = answer.served, answer.prediction
     columns = prediction.columns()
-    values = [column.tolist() for column in columns.values()]
-    row_type = _row_type(tuple(columns), is_single)
+    names, values = tuple(columns), [column.tolist() for column in columns.values()]
+    if answer.ids:
+        names, values = (*names, "id"), [*values, answer.ids]
+    if answer.versions and not is_single:
+        names, values = (*names, "version"), [*values, answer.versions]
+    row_type = _row_type(names, is_single)
     objects = list(map(row_type, [served.name], [served.version], *values) if is_single else map(row_type, *values))
     if prediction.oddities and any(prediction.oddities):
         for row, warnings in prediction.warnings.items():
@@ -52,7 +51,7 @@ def predictions_reply(
     if likeliest and prediction.probabilities is not None:
         for row, chances in enumerate(_likeliest_classes(served.model.classes, prediction, likeliest)):
             objects[row].probabilities = chances
-    for row, explanation in enumerate(explanations):
+    for row, explanation in enumerate(answer.explanations):
         objects[row].explanation = explanation
     body = objects[0] if is_single else {"model": served.name, "version": served.version, "predictions": objects}
     return Reply(msgspec.json.encode(body), "application/json")

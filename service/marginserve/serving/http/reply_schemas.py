@@ -54,6 +54,8 @@ Prediction: Any = Schema.from_dict(
         for name, each in PUBLIC_FIELDS.items()
     }
     | {
+        "id": fields.Raw(metadata={"type": ["string", "number", "null"], "description": "From the id column."}),
+        "version": fields.Integer(metadata={"description": "The one that answered this row, while there is a canary."}),
         "probabilities": _list(ClassProbability),
         "warnings": _list(fields.String()),
         "explanation": fields.Nested(Explanation),
@@ -102,6 +104,9 @@ class ModelSummary(Schema):
     created = fields.String()
     test_accuracy = fields.Float(allow_none=True)
     shadow_version = fields.Integer(allow_none=True)
+    canary_version = fields.Integer(allow_none=True)
+    canary_share = fields.Float(allow_none=True)
+    canary_drift = fields.Nested(Drift, allow_none=True)
     drift = fields.Nested(Drift, allow_none=True)
 
 
@@ -121,6 +126,7 @@ class Feature(Schema):
 class ModelDetails(ModelSummary):
     features = _list(Feature)
     ignored_columns = _list(fields.String())
+    id_column = fields.String(metadata={"description": "A row's value there comes back as its id."})
     sparse = fields.Dict(values=fields.Integer(), metadata={"description": "first_index and last_index."})
     multiclass = fields.String(metadata={"description": "pairs or rest, with three or more classes."})
     gamma = fields.Float()

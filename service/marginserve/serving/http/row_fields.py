@@ -19,7 +19,8 @@ from marginserve.core.model import Model
 from marginserve.core.raw.cells import NUMBER_TYPES, Cells, MatrixCells, RowCells
 from marginserve.errors import Fault
 from marginserve.serving.http.refusals import MAX_DETAILS, Detail, InvalidRows, key_path
-from marginserve.serving.models.served import Served
+from marginserve.serving.http.row_ids import read_ids
+from marginserve.serving.models.served import RowId, Served
 
 # Where a row is in the request, from its position.
 Locate = Callable[[int], str]
@@ -35,6 +36,12 @@ class RequestRows:
 
     def first(self, count: int) -> "RequestRows":
         return RequestRows(self.rows[:count].copy(), self.locate)
+
+    def take(self, positions: list[int]) -> "RequestRows":
+        return RequestRows([self.rows[at] for at in positions], lambda at: self.locate(positions[at]))
+
+    def ids(self, column: str) -> list[RowId]:
+        return read_ids(self.rows, column, self.locate)
 
     def read(self, served: Served) -> Encoded:
         try:

@@ -1,13 +1,12 @@
 """What every route that names a model or scores rows does first: keep to the limits, and off the event loop."""
 
-from typing import Any
-
-from marginserve.core.prediction import Prediction
 from marginserve.errors import RowError
 from marginserve.serving.http.body import check_row_count
 from marginserve.serving.http.offloading import leave_event_loop
 from marginserve.serving.http.refusals import Refusal, invalid
 from marginserve.serving.http.row_fields import RequestRows
+from marginserve.serving.models.answer import Answer
+from marginserve.serving.models.registry import EMPTY_SLOT
 from marginserve.serving.models.served import Served
 from marginserve.serving.service import Service
 
@@ -23,8 +22,13 @@ def find_model(service: Service, name: str | None, version: int | None) -> Serve
 
 
 def score(
-    service: Service, served: Served, rows: RequestRows, explained: bool = False, every_class: bool = False
-) -> tuple[Prediction, list[dict[str, Any]]]:
+    service: Service,
+    served: Served,
+    rows: RequestRows,
+    is_pinned: bool,
+    explained: bool = False,
+    every_class: bool = False,
+) -> Answer:
     count = len(rows.rows)
     check_row_count(count, service.settings)
     chances = count * len(served.model.classes) * every_class
@@ -34,9 +38,14 @@ def score(
         raise Refusal(
             413, f"At most {MAX_PROBABILITIES:,} probabilities, rows times classes, can be asked for at once."
         )
-    if explained or count * (served.model.row_cost + 10_000) + 3000 * chances > MAX_INLINE_COST:
+    slot = service.registry.slots.get(served.name, EMPTY_SLOT)
+    canary = slot.canary if slot.live is served and not is_pinned else None
+    row_cost = max(served.model.row_cost, canary.model.row_cost) if canary else served.model.row_cost
+    if explained or count * (row_cost + 10_000) + 3000 * chances > MAX_INLINE_COST:
         leave_event_loop()
     try:
+        if canary:
+            return service.infer_with_canary(slot, rows, explained, every_class)
         return service.infer(served, rows, explained, every_class)
     except RowError as error:
         fault = error.faults[0]

@@ -11,7 +11,7 @@ from marginserve.serving.models.served import Served
 from marginserve.store.state import NO_VERSIONS
 from marginserve.store.versions import MANIFEST_FILE, Store
 
-MAX_PINNED = 4  # Versions held besides the live and shadow ones. The least recently used goes first.
+MAX_PINNED = 4  # Versions held besides those in the slots. The least recently used goes first.
 RETRY_SECONDS = 1.0
 
 log = logging.getLogger("marginserve")
@@ -28,7 +28,18 @@ class Slot:
     live: Served | None = None
     shadow: Served | None = None
     shadow_share: float = 0.0
-    error: str | None = None  # Why the store's live or shadow version is not the one here.
+    canary: Served | None = None
+    canary_share: float = 0.0
+    error: str | None = None  # Why a version that the store names is not the one here.
+
+    def holding(self, version: int) -> Served | None:
+        return next((each for each in (self.live, self.canary, self.shadow) if each and each.version == version), None)
+
+    def role_of(self, served: Served) -> str:
+        return "live" if served is self.live else "canary" if served is self.canary else "pinned"
+
+
+EMPTY_SLOT = Slot()
 
 
 class Registry:
@@ -40,7 +51,7 @@ class Registry:
         self._lock = threading.Lock()
 
     def refresh(self) -> None:
-        self.slots = {name: self._refreshed(name, self.slots.get(name, Slot())) for name in self.store.names()}
+        self.slots = {name: self._refreshed(name, self.slots.get(name, EMPTY_SLOT)) for name in self.store.names()}
         with self._lock:
             self._pinned = {key: served for key, served in self._pinned.items() if self._stamp(*key) == served.stamp}
 
@@ -64,15 +75,12 @@ class Registry:
             return slot.live
         if version is None:
             raise StoreError(slot.error or f"{name} has no live version: run `marginserve models activate`.")
-        return slot.shadow if slot.shadow and slot.shadow.version == version else self._find_pinned(name, version)
+        return slot.holding(version) or self._find_pinned(name, version)
 
     def has_loaded(self, name: str | None, version: int) -> bool:
         """If not, finding it takes a read from the store."""
         name = name or self._default_name() or ""
-        slot = self.slots.get(name, Slot())
-        return (name, version) in self._pinned or any(
-            each and each.version == version for each in (slot.live, slot.shadow)
-        )
+        return (name, version) in self._pinned or self.slots.get(name, EMPTY_SLOT).holding(version) is not None
 
     def _default_name(self) -> str | None:
         slots = self.slots
@@ -91,23 +99,26 @@ class Registry:
         def version(number: int | None) -> Served | None:
             if number is None:
                 return None
-            for served in (old.live, old.shadow):
-                if served and served.version == number and self._stamp(name, number) in (served.stamp, None):
-                    return served
+            if (served := old.holding(number)) and self._stamp(name, number) in (served.stamp, None):
+                return served
             try:
                 return self._load(name, number)
             except StoreError as error:
                 errors.append(str(error))
                 return None
 
+        state, canary = NO_VERSIONS, None
         try:
             state = self.store.state(name)
+            canary = self.store.canary(name, state.live)
         except StoreError as error:
             errors.append(str(error))
-            state = NO_VERSIONS
         # A worker that starts while the live version is broken serves what the others still do.
         live = version(state.live) or old.live or next(filter(None, map(version, state.history[:-4:-1])), None)
-        slot = Slot(live, version(state.shadow), state.shadow_share, errors[0] if errors else None)
+        candidate, share = None, 0.0
+        if canary and live and live.version == canary.beside:
+            candidate, share = version(canary.version), canary.share
+        slot = Slot(live, version(state.shadow), state.shadow_share, candidate, share, errors[0] if errors else None)
         if slot.error and slot.error != old.error:
             log.error(slot.error, extra={"fields": {"event": "load_failed", "model": name}})
         if live and live is not old.live:

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol, TypeAlias, TypeVar
 
 from marginserve.core.features.features import Encoded
 from marginserve.core.model import Model
 from marginserve.store.versions import Stored
 
 T = TypeVar("T")
+RowId: TypeAlias = str | int | float | None  # As the caller sent it.
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +32,11 @@ class RawRows(Protocol):
 
     def first(self, count: int) -> "RawRows":
         """A copy that keeps none of the other rows in memory."""
+
+    def take(self, positions: list[int]) -> "RawRows": ...
+
+    def ids(self, column: str) -> list[RowId]:
+        """None for a row that has none. Raises a DataError."""
 
     def read(self, served: Served) -> Encoded:
         """Raises a DataError."""

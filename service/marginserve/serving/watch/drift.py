@@ -8,6 +8,7 @@ import fcntl
 import os
 import time
 from collections import defaultdict, deque
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,7 +21,7 @@ from marginserve.core.prediction import Prediction
 from marginserve.serving.models.served import Served
 
 MIN_ROWS = 200  # With fewer in the window there is no figure.
-ROWS_PER_FLUSH = 500  # Per model. Past this the rows are a sample, which bounds the cost.
+ROWS_PER_FLUSH = 500  # Per version. Past this the rows are a sample, which bounds the cost.
 SLOTS = 10
 
 
@@ -35,16 +36,16 @@ class DriftMonitor:
     def __init__(self, folder: Path, window: float) -> None:
         self._folder, self._slot_seconds = folder, window / SLOTS
         self._noted: deque[tuple[Served, Encoded, Floats, Floats]] = deque()
-        self._taken: dict[str, int] = {}
+        self._taken: dict[Served, int] = {}
 
     def note(self, served: Served, rows: Encoded, prediction: Prediction) -> None:
-        taken = self._taken.get(served.name, 0)
+        taken = self._taken.get(served, 0)
         if taken < ROWS_PER_FLUSH:
             scores, distances = prediction.score, prediction.distance_to_margin
             if len(scores) > ROWS_PER_FLUSH:  # At random, since a batch may be sorted or periodic.
                 picks = np.random.default_rng().choice(len(scores), ROWS_PER_FLUSH, replace=False)
                 rows, scores, distances = rows[picks], scores[picks], distances[picks]
-            self._taken[served.name] = taken + len(scores)
+            self._taken[served] = taken + len(scores)
             self._noted.append((served, rows, scores, distances))
 
     def flush(self) -> None:
@@ -80,8 +81,7 @@ class DriftMonitor:
         """The last line of a slot's counts holds its time, and its rows inside the margin."""
         path, now = self._path(served), self._now()
         if not path.exists():
-            for earlier in set(self._folder.glob(f"{served.name}@*")) - {path}:
-                earlier.unlink(missing_ok=True)
+            self._remove_stale(served.name)
         with os.fdopen(os.open(path, os.O_RDWR | os.O_CREAT, 0o600), "r+b") as file:
             fcntl.flock(file, fcntl.LOCK_EX)
             ring = self._ring(served, file.read())
@@ -90,6 +90,13 @@ class DriftMonitor:
             slot[-1, 0] = now
             file.seek(0)
             file.write(ring.tobytes())
+
+    def _remove_stale(self, name: str) -> None:
+        """The files of versions that have had no traffic for a whole window."""
+        for path in self._folder.glob(f"{name}@*"):
+            with suppress(FileNotFoundError):
+                if path.stat().st_mtime < time.time() - SLOTS * self._slot_seconds:
+                    path.unlink()
 
     def _ring(self, served: Served, content: bytes) -> Floats:
         ring = np.zeros(self._shape(served))

@@ -60,12 +60,13 @@ class Metrics:
             "route",
             buckets=LATENCY_BUCKETS,
         )
-        self._rows = metric(Counter, "predictions", "Rows scored.", "model", "label")
+        self._rows = metric(Counter, "predictions", "Rows scored.", "model", "role", "label")
         self._distances = metric(
             _Histogram,
             "distance_to_margin",
             "Of each row. Negative inside the margin.",
             "model",
+            "role",
             buckets=DISTANCE_BUCKETS,
         )
         self._unseen = metric(
@@ -81,12 +82,12 @@ class Metrics:
         self._requests(route, status).inc()
         self._latency(route).observe_one(seconds)
 
-    def count_prediction(self, served: Served, prediction: Prediction) -> None:
+    def count_prediction(self, served: Served, role: str, prediction: Prediction) -> None:
         name, classes, winners = served.name, served.model.classes, prediction.class_index
         counts = [(winners.item(), 1)] if len(winners) == 1 else enumerate(np.bincount(winners).tolist())
         for at, count in counts:
-            self._rows(name, str(classes[at])).inc(count)
-        self._distances(name).observe_all(prediction.distance_to_margin)
+            self._rows(name, role, str(classes[at])).inc(count)
+        self._distances(name, role).observe_all(prediction.distance_to_margin)
         if prediction.oddities and any(prediction.oddities):
             for counter, by_feature in zip((self._unseen, self._outliers), prediction.oddities, strict=True):
                 for feature, rows in by_feature.items():
@@ -118,7 +119,6 @@ class _Gauges(Collector):
     def collect(self) -> Iterator[Metric]:
         slots = self._slots.items()
         live = {name: slot.live for name, slot in slots if slot.live}
-        drifts = [(name, drift) for name, served in live.items() if (drift := self._drift.read(served))]
         yield GaugeMetricFamily("marginserve_models_loaded", "Models being served.", len(live))
         yield _gauge(
             "model_version", "The version being served.", [(name, each.version) for name, each in live.items()]
@@ -131,17 +131,25 @@ class _Gauges(Collector):
             "The shadow's version.",
             [(name, slot.shadow.version) for name, slot in slots if slot.shadow],
         )
-        yield _gauge("drift_rows", "Rows sampled in the drift window.", [(name, drift.rows) for name, drift in drifts])
-        yield _gauge(
-            "inside_margin_ratio",
-            "Their share inside the margin.",
-            [(name, drift.inside_margin) for name, drift in drifts],
-        )
-        yield _gauge(
-            "score_drift", "Population stability index of the score.", [(name, drift.score) for name, drift in drifts]
-        )
-        by_feature = [(name, *item) for name, drift in drifts for item in drift.features.items()]
-        yield _gauge("feature_drift", "Population stability index of a feature.", by_feature, "feature")
+        canaries = [(name, slot.canary.version, slot.canary_share) for name, slot in slots if slot.canary]
+        yield _gauge("canary_version", "The canary's version.", [(name, version) for name, version, _ in canaries])
+        yield _gauge("canary_share", "Of the requests.", [(name, share) for name, _, share in canaries])
+        yield from self._drift_gauges()
+
+    def _drift_gauges(self) -> Iterator[Metric]:
+        drifts = {
+            (name, slot.role_of(served)): drift
+            for name, slot in self._slots.items()
+            for served in (slot.live, slot.canary)
+            if served and (drift := self._drift.read(served))
+        }.items()
+        yield _gauge("drift_rows", "Rows sampled in the window.", [(*key, each.rows) for key, each in drifts], "role")
+        inside = [(*key, each.inside_margin) for key, each in drifts]
+        yield _gauge("inside_margin_ratio", "Their share inside the margin.", inside, "role")
+        scores = [(*key, each.score) for key, each in drifts]
+        yield _gauge("score_drift", "Population stability index of the score.", scores, "role")
+        by_feature = [(*key, *item) for key, each in drifts for item in each.features.items()]
+        yield _gauge("feature_drift", "Population stability index of a feature.", by_feature, "role", "feature")
 
 
 def _gauge(name: str, meaning: str, samples: Iterable[tuple[Any, ...]], *more_labels: str) -> Metric:

@@ -50,13 +50,14 @@ def add_routes(app: Flask, service: Service) -> None:
         key = one_of(body, "instances", "inputs")
         rows = RequestRows(_as_rows(body[key], served.model.features, settings), f"{key}[{{}}]".format)
         likeliest = body.get("probabilities", 0)
-        prediction, _ = score(service, served, rows, every_class=likeliest > 0)
+        answer = score(service, served, rows, version is not None, every_class=likeliest > 0)
         if key == "instances":
-            return predictions_reply(served, prediction, likeliest=likeliest)
-        outputs = {field: values.tolist() for field, values in prediction.table().items()}
+            return predictions_reply(answer, likeliest=likeliest)
+        prediction = answer.prediction
+        outputs = {field: values.tolist() for field, values in prediction.table().items()} | answer.row_columns()
         if prediction.probabilities is not None:
             outputs["probabilities"] = prediction.probabilities.tolist()
-        return json_reply({"model": name, "version": served.version, "outputs": outputs})
+        return json_reply({"model": name, "version": answer.served.version, "outputs": outputs})
 
 
 def _as_rows(inputs: Any, features: Features, settings: Settings) -> Any:

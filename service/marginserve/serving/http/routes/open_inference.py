@@ -10,6 +10,7 @@ from flask import Flask, request
 
 from marginserve.core.model import Model
 from marginserve.core.prediction import Prediction
+from marginserve.core.raw.spelling import spell
 from marginserve.serving.http.body import LARGE_BYTES, check_row_count, parse_json, read_body
 from marginserve.serving.http.refusals import Refusal, invalid
 from marginserve.serving.http.replies import Reply, json_reply
@@ -18,7 +19,7 @@ from marginserve.serving.http.routes.contract import VERSION, contract
 from marginserve.serving.http.row_fields import RequestRows
 from marginserve.serving.http.scoring import find_model, score
 from marginserve.serving.http.tensors import TensorData, datatype_of, describe_output, join_columns, read_cells
-from marginserve.serving.models.served import Served
+from marginserve.serving.models.answer import Answer
 from marginserve.serving.service import Service
 from marginserve.serving.settings import Settings
 
@@ -81,8 +82,7 @@ def add_routes(app: Flask, service: Service) -> None:
         _check_outputs(served.model, body)
         every_class = any(output["name"] == "probabilities" for output in body.get("outputs") or ())
         rows = _read_rows(served.model, body["inputs"], binary, settings)
-        prediction, _ = score(service, served, rows, every_class=every_class)
-        return _reply(served, body, prediction)
+        return _reply(score(service, served, rows, version is not None, every_class=every_class), body)
 
 
 def _signature(model: Model) -> dict[str, Any]:
@@ -153,13 +153,19 @@ def _read_rows(model: Model, tensors: list[Any], binary: memoryview, settings: S
 
 def _check_outputs(model: Model, body: dict[str, Any]) -> None:
     for at, output in enumerate(body.get("outputs") or ()):
-        if output["name"] not in (names := _outputs(model.sample_prediction)):
+        if output["name"] not in (names := [*_outputs(model.sample_prediction), "id", "version"]):
             raise invalid((f"outputs[{at}].name", f"must be one of {', '.join(names)}"))
 
 
-def _reply(served: Served, body: dict[str, Any], prediction: Prediction) -> Reply:
-    table, all_as_bytes = _outputs(prediction), _parameter(body, "binary_data_output", False)
-    wanted = body.get("outputs") or [{"name": name} for name in table]
+def _reply(answer: Answer, body: dict[str, Any]) -> Reply:
+    served, count = answer.served, len(answer.prediction.score)
+    table, all_as_bytes = _outputs(answer.prediction), _parameter(body, "binary_data_output", False)
+    wanted = body.get("outputs") or [{"name": name} for name in [*table, *answer.row_columns()]]
+    names = {each["name"] for each in wanted}
+    if "id" in names:  # A tensor has one type, and no null.
+        table["id"] = np.array(list(map(spell, answer.ids or [None] * count)), dtype=object)
+    if "version" in names:
+        table["version"] = np.array(answer.versions or [served.version] * count)
     outputs = [
         describe_output(each["name"], table[each["name"]], _parameter(each, "binary_data", all_as_bytes))
         for each in wanted

@@ -23,11 +23,12 @@ def add_routes(app: Flask, service: Service) -> None:
         """Score one row or many."""
         body = schema.check(parse_json(read_body(request.environ, settings.max_body_bytes), settings))
         is_single = one_of(body, "features", "instances") == "features"
-        served = find_model(service, body.get("model"), body.get("version"))
+        version = body.get("version")
+        served = find_model(service, body.get("model"), version)
         rows = [body["features"]] if is_single else body["instances"]
         explained, locate = body.get("explain", False), ("features" if is_single else "instances[{}]").format
         if explained and len(rows) > MAX_EXPLAINED_ROWS:
             raise Refusal(413, f"At most {MAX_EXPLAINED_ROWS:,} rows can be explained in one request.")
         likeliest = body.get("probabilities", 0)
-        prediction, explanations = score(service, served, RequestRows(rows, locate), explained, likeliest > 0)
-        return predictions_reply(served, prediction, explanations, is_single, likeliest)
+        answer = score(service, served, RequestRows(rows, locate), version is not None, explained, likeliest > 0)
+        return predictions_reply(answer, is_single, likeliest)
