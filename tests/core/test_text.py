@@ -131,7 +131,7 @@ def test_one_text_can_be_shuffled_or_dropped_and_leave_the_other():
 def test_folds_reuse_the_terms_that_were_counted_once(monkeypatch):
     frame = tickets()
     data, fold = from_arrays(frame["text"], frame["topic"]), np.arange(0, 300, 3)
-    fresh = data.rows[fold]
+    fresh = pickle.loads(pickle.dumps(data.rows[fold]))
     expected = data.features.learn(fresh, Options()).vectorise(fresh)
     data.features.learn(data.rows, Options())
     monkeypatch.delattr(text_terms.Block, "counts")

@@ -37,8 +37,7 @@ def kinds(manifest):
     ],
 )
 def test_free_text_is_told_from_ids_dates_and_categories(cells, is_text):
-    kind = infer_kind("a", 1, ArrayColumn.of_list(cells), GAP_WORDS).kind
-    assert (kind is not None and kind.key == "text") == is_text
+    assert infer_kind("a", 1, ArrayColumn.of_list(cells), GAP_WORDS).is_prose == is_text
 
 
 def test_text_is_used_when_it_is_all_there_is_and_ids_stay_out(store):

@@ -5,6 +5,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.support import customers, program, serving, train
+from tests.texts import tickets
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 
@@ -75,6 +76,20 @@ def test_with_a_key_and_names_that_look_like_markup(page, store):
         line = page.locator("#curl").inner_text()
         assert "sesame" not in line
         assert "score" in json.loads(subprocess.check_output(f"KEY=sesame; {line}", shell=True))
+
+
+def test_the_text_box_shades_the_words_that_pushed_most(page, store):
+    train(tickets(), store)
+    with serving(store) as server:
+        page.goto(server.url)
+        expect(page.locator("#label")).to_be_visible()
+        expect(page.locator("#wording")).to_be_hidden()
+        page.get_by_label("text", exact=True).fill("  😀 cafe\u0301 <b>Refund</b> the invoice, not the parcel")
+        page.keyboard.press("Enter")
+        expect(page.locator("#passages")).to_have_text("😀 café <b>Refund</b> the invoice, not the parcel")
+        expect(page.locator("#label")).to_have_text("billing")
+        assert {"Refund", "invoice"} <= set(page.locator("#passages mark:not(.against)").all_inner_texts())
+        assert "parcel" in page.locator("#passages mark.against").all_inner_texts()
 
 
 def test_the_api_reference_works_offline(page, server):

@@ -36,7 +36,10 @@ def reference_vector(features: Features, vectors: Matrix) -> Floats | None:
     is_sparse = not isinstance(vectors, np.ndarray)
     if is_sparse and (features.sparse or vectors.shape[1] > MAX_DENSE_WIDTH):
         return None
-    return np.asarray(vectors.mean(axis=0))
+    reference = np.asarray(vectors.mean(axis=0))
+    if features.text:  # With an empty text, so that only its own words count.
+        reference[features.spans[-1]] = 0
+    return reference
 
 
 def kernel_terms(

@@ -7,10 +7,12 @@ import numpy as np
 
 from marginserve.core.attribution import kernel_terms, reference_vector, sum_by_feature
 from marginserve.core.features.features import Encoded
-from marginserve.core.matrix import Floats, Ints, dense, product, sparse
+from marginserve.core.features.text import Texts
+from marginserve.core.matrix import Floats, Ints, Sparse, dense, product, sparse, stretched
 from marginserve.core.model import Model
 from marginserve.core.prediction import Prediction
 from marginserve.core.scorers import KernelScorer, LinearScorer
+from marginserve.core.wording import pushing_words
 from marginserve.errors import Fault, RowError
 
 TOP_VECTORS = 5
@@ -29,6 +31,10 @@ def explain(model: Model, rows: Encoded, prediction: Prediction) -> list[dict[st
                 if not all(map(math.isfinite, explanation.get("contributions", {}).values())):
                     raise RowError([Fault(np.array([at]), None, "has values so large that a contribution overflows")])
                 explanations[at] = explanation
+    if (text := model.features.text) and isinstance(model.scorer, LinearScorer) and model.scorer.weights.dtype == "f4":
+        # Such a model adds up its text in single precision. What that rounds off is the text's too.
+        for each, score in zip(explanations, prediction.score.tolist(), strict=True):
+            each["contributions"][text.names[0]] += score - each["base_value"] - sum(each["contributions"].values())
     return explanations
 
 
@@ -46,7 +52,11 @@ def _explain_contest(model: Model, rows: Encoded, winner: int, rival: int) -> li
         return _explain_kernel(model, model.scorer, rows, sorted((winner, rival)), terms[0][1], base)
     weights = contest_weights(model, winner, rival)
     base += sum(kind.base_term(weights[span]) for kind, span in zip(features.kinds, features.spans, strict=True))
-    return [{"base_value": base, "contributions": each} for each in features.contributions(rows, weights)]
+    found = [{"base_value": base, "contributions": each} for each in features.contributions(rows, weights)]
+    if not (text := features.text):
+        return found
+    by_column = stretched(text.vectorise(rows.parts[-1]), weights[features.spans[-1]])
+    return _with_words(found, text, rows, sparse(by_column))
 
 
 def _explain_kernel(
@@ -63,10 +73,21 @@ def _explain_kernel(
         contributions = features.sparse.by_index(sparse(table))
     else:
         contributions = [dict(zip(features.names, row, strict=True)) for row in dense(table).tolist()]
-    return [
+    found = [
         {"base_value": bias + at_reference, "contributions": own, **_top_vectors(places, terms, at_reference)}
         for own, terms in zip(contributions, sign * by_vector, strict=True)
     ]
+    if not (text := features.text):
+        return found
+    of_text = sparse(by_column[:, features.spans[-1]])
+    for own, shares in zip(contributions, text.by_feature(rows.parts[-1], of_text).tolist(), strict=True):
+        own.update(zip(text.names, shares, strict=True))
+    return _with_words(found, text, rows, of_text)
+
+
+def _with_words(found: list[dict[str, Any]], text: Texts, rows: Encoded, terms: Sparse) -> list[dict[str, Any]]:
+    words = pushing_words(text, rows.parts[-1], terms)
+    return [explanation | {"words": own} for explanation, own in zip(found, words, strict=True)]
 
 
 def _top_vectors(places: Ints, terms: Floats, in_base: float) -> dict[str, Any]:

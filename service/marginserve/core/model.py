@@ -122,6 +122,11 @@ class Model(Record):
         return int(vectors.size + 40 * vectors.shape[0] + 100 * len(self.bias))
 
     @cached_property
+    def character_cost(self) -> int:
+        """What each character of a row's texts adds to `row_cost`."""
+        return 500 + 6 * len(self.bias) if self.features.text else 0
+
+    @cached_property
     def sample_prediction(self) -> Prediction:
         """Of a made-up row. It shows which fields the model has, and fails if the stages do not fit together."""
         return self.predict(self.features.blank())

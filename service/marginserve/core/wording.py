@@ -63,7 +63,7 @@ def _words_of(part: Passages, run: slice) -> tuple[Any, Ints, Ints, Ints]:
     starts, stops = (
         places - block.cell_starts[cells] for places in (block.word_starts[firsts], block.word_stops[lasts])
     )
-    return np.append(hashes, hashes[pairs] * 31 + hashes[pairs + 1]), cells + (run.start or 0), starts, stops
+    return np.append(hashes, hashes[pairs] * 31 + hashes[pairs + 1]), cells + run.start, starts, stops
 
 
 def _run_together(block: Block) -> Mask:

@@ -29,7 +29,7 @@ from marginserve.core.raw.python_values import (
 from marginserve.core.raw.spelling import GAP_WORDS, Spellings, find_columns
 from marginserve.data.classes import unify_numbers
 from marginserve.data.dataset import Dataset
-from marginserve.data.kind_inference import MANY_VALUES, Finding, infer_kind
+from marginserve.data.kind_inference import MANY_VALUES, Finding, infer_kind, with_lone_text
 from marginserve.data.roles import read_columns
 from marginserve.errors import DataError, Fault, RowError, listing, shorten
 
@@ -93,9 +93,11 @@ def _from_frame(frame: Any, text: Sequence[str]) -> tuple[Features, Encoded, lis
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise DataError(f"More than one column of X is called {listing(repeated)}. Rename one of them.")
     texts = find_columns(text, names)
-    for at, name in enumerate(names):
-        column = frame_column(frame, at)
-        kind, objection, _ = Finding(Texts) if at in texts else infer_kind(name, at, column, GAP_WORDS)
+    raw = [frame_column(frame, at) for at in range(len(names))]
+    findings = {
+        at: Finding(Texts) if at in texts else infer_kind(names[at], at, raw[at], GAP_WORDS) for at in range(len(names))
+    }
+    for name, column, (kind, objection, *_) in zip(names, raw, with_lone_text(findings).values(), strict=True):
         if kind is None or objection == MANY_VALUES:
             raise DataError(
                 f"Column {shorten(name)} of X looks like {objection}. Drop it, give it the category type, or name "

@@ -19,6 +19,7 @@ from marginserve.data.identifiers import counts_up, is_id, is_id_name, is_repeat
 from marginserve.errors import DataError, listing, shorten
 
 MAX_CATEGORIES = 1000  # Unless the user asks for the column.
+MAX_LONG_CATEGORIES = 100  # More values as long as sentences are free text, however often they recur.
 SAMPLE_ROWS = 10_000
 
 EMPTY, CONSTANT, ROW_ID = "empty", "the same in every row", "a row number or id"
@@ -33,13 +34,13 @@ _DATE = re.compile(
 )
 _NUMBER_WITH_UNIT = re.compile(r"[-+]?[\d.,]*\d\s*([^\d\s.,-][^\d]{0,9})")
 _WORD = re.compile(r"(?<!\S)[^\w\s]*[^\W\d_][^\s\d]*(?!\S)")  # With a digit it is a code.
-_ZERO_PADDED = re.compile(r"0[0-9]+")
 
 
 class Finding(NamedTuple):
     kind: type[Kind] | None  # What the column is if it is used. None if it cannot be.
     objection: str | None = None  # Why it is left out unless it is asked for.
     note: str | None = None  # For when it is used. It follows the column's name.
+    is_prose: bool = False
 
 
 def infer_kind(name: str, position: int, column: Column, gap_words: frozenset[str]) -> Finding:
@@ -56,6 +57,14 @@ def infer_kind(name: str, position: int, column: Column, gap_words: frozenset[st
     if finding and finding.objection in (DATES, MANY_VALUES, FREE_TEXT):
         return finding
     return _of_words(name, column, gap_words) or _of_numbers(name, position, column, sample, gap_words)
+
+
+def with_lone_text(findings: dict[int, Finding]) -> dict[int, Finding]:
+    """Where prose is all that there is to learn from, it is used as text."""
+    if not all(finding.objection or finding.is_prose for finding in findings.values()):
+        return findings
+    text = Finding(Texts, note="is used as free text, since there is nothing else to learn from.")
+    return {at: text if finding.is_prose else finding for at, finding in findings.items()}
 
 
 def _of_words(name: str, column: Column, gap_words: frozenset[str]) -> Finding | None:
@@ -86,11 +95,15 @@ def _of_words(name: str, column: Column, gap_words: frozenset[str]) -> Finding |
         is_repeating = not finding.objection and is_repeating_id(name, list(column.distinct.counts().values()))
         return Finding(Categories, ROW_ID) if is_repeating else finding
     # The fewer the values, the longer they must be to count as sentences and not as the names of categories.
-    least = 1.5 if finding.objection else 3 if 2 * distinct_words > present else 4 if distinct_words > 12 else np.inf
-    if distinct_words > 1 and least < np.inf:
-        spread = [spellings[code] for code in codes[word_rows[:: len(word_rows) // 300 + 1]].tolist()]
-        return Finding(Texts, FREE_TEXT) if _mean_words(spread) >= least else finding
-    return finding
+    least = 1.5 if finding.objection else 3 if 2 * distinct_words > present else 4
+    is_varied = distinct_words > min(12, max(1, present / 2))
+    if (
+        not is_varied
+        or _mean_words([spellings[code] for code in codes[word_rows[:: len(word_rows) // 300 + 1]]]) < least
+    ):
+        return finding
+    is_free = finding.objection or distinct_words > MAX_LONG_CATEGORIES
+    return Finding(Texts, FREE_TEXT, is_prose=True) if is_free else finding._replace(is_prose=True)
 
 
 def _mean_words(texts: list[str]) -> float:
@@ -108,7 +121,7 @@ def _of_numbers(name: str, position: int, column: Column, sample: Column, gap_wo
     is_whole = _are_whole(values[:1000]) and _are_whole(values)
     if is_whole and is_id(name, position, values):
         return Finding(Numbers, ROW_ID)
-    if is_whole and least >= 0 and any(map(_ZERO_PADDED.fullmatch, sample.distinct.spellings)):
+    if is_whole and least >= 0 and sample.has_leading_zeros():
         codes = "has leading zeros, so its values are codes. --numeric reads them as numbers."
         return _categories(column, gap_words)._replace(note=codes)
     if not is_whole and (versions := _version_note(sample)):

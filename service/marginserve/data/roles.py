@@ -2,16 +2,30 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
+
+import numpy as np
 
 from marginserve.core.features.features import Encoded, Features
 from marginserve.core.features.kind import Kind
 from marginserve.core.features.kinds import KINDS
+from marginserve.core.features.text import Texts
 from marginserve.core.raw.cells import ColumnCells
 from marginserve.core.raw.columns import Column
-from marginserve.core.raw.spelling import Spellings, fold, match_columns
-from marginserve.data.kind_inference import CONSTANT, DATES, EMPTY, FREE_TEXT, MANY_VALUES, Finding, infer_kind
+from marginserve.core.raw.spelling import GAP_WORDS, Spellings, fold, match_columns
+from marginserve.data.classes import MAX_CLASSES
+from marginserve.data.kind_inference import (
+    CONSTANT,
+    DATES,
+    EMPTY,
+    FREE_TEXT,
+    MANY_VALUES,
+    Finding,
+    infer_kind,
+    with_lone_text,
+)
 from marginserve.data.readers.batch import TableBatch
 from marginserve.data.readers.table import Table, numbered_name
 from marginserve.errors import DataError, Fault, OptionError, listing, shorten
@@ -62,6 +76,8 @@ class Roles:
         *nameless, last = self._label_candidates()
         # A separator at the end of every line makes a column with no name and no values.
         label = next((at for at in nameless if any(batch.column(at).distinct.spellings)), last)
+        if not self.selection.label:
+            label = self._beside_text(label, batch)
         if label in self._wanted:
             raise DataError(f"{shorten(self._names[label])} is the label, so it cannot be in --features too.")
         if label in self._id_places:
@@ -82,11 +98,7 @@ class Roles:
         for at, column in columns.items():
             given = self._given_kinds.get(at)
             findings[at] = Finding(given) if given else infer_kind(self._names[at], at, column, spellings.gap_words)
-        if not is_chosen and all(finding.objection for finding in findings.values()):
-            note = "is used as free text, since there is nothing else to learn from."
-            findings |= {
-                at: Finding(each.kind, note=note) for at, each in findings.items() if each.objection == FREE_TEXT
-            }
+        findings = with_lone_text(findings)
         kinds = {at: kind for at, finding in findings.items() if (kind := self._accept(at, finding, is_chosen))}
         self._check_some_are_left(is_chosen and len(kinds) < len(candidates), bool(kinds))
         self._check_named_once(list(kinds))
@@ -125,6 +137,22 @@ class Roles:
         named = [at for at, name in enumerate(names) if fold(name) in _LABEL_NAMES]
         last_named = max((at for at, name in enumerate(names) if name != numbered_name(at)), default=0)
         return named if len(named) == 1 else list(range(len(names) - 1, max(last_named, len(names) - 10) - 1, -1))
+
+    def _beside_text(self, label: int, batch: TableBatch) -> int:
+        """Free text is no label. If a single column of the table could be one, it is."""
+
+        def objection(at: int) -> str | None:
+            if self._given_kinds.get(at) is Texts:
+                return FREE_TEXT
+            with suppress(DataError):
+                return infer_kind(self._names[at], at, batch.column(at), GAP_WORDS).objection
+            return None
+
+        some = batch.column(label).take(np.arange(0, len(batch), len(batch) // 2000 + 1))
+        if len(some.distinct.spellings) <= min(MAX_CLASSES, len(some) / 2) or objection(label) != FREE_TEXT:
+            return label
+        others = [at for at in range(len(self._names)) if at not in self._ignored and not objection(at)]
+        return others[0] if len(others) == 1 else label
 
     def _candidates(self, label: int) -> tuple[list[int], bool]:
         """The columns to look at, and whether they are all to be used."""

@@ -65,7 +65,9 @@ def refuse_faults(batch: Batch, faults: Sequence[Fault]) -> None:
 
 
 def _read_libsvm(file: "LibsvmFile", selection: Selection, spellings: Spellings, live: Model | None) -> TrainingData:
-    names_columns = selection.features or selection.ignore or selection.categorical or selection.numeric
+    names_columns = (
+        selection.features or selection.ignore or selection.categorical or selection.numeric or selection.text
+    )
     if names_columns or selection.id or selection.group or selection.time or selection.label not in (None, "1"):
         raise DataError("A LIBSVM file has no columns to name. Leave out --label, --features and their like.")
     batch = file.whole()

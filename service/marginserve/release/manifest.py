@@ -50,5 +50,6 @@ class Manifest(Receipt, kw_only=True):
     fixed: list[str] | None = None  # The options of the model that were named.
     flags: str | None = None  # Those that fit this model again with no search.
     importance: list[Importance] = field(default_factory=list)  # The most important features first.
+    words: list[list[str]] = field(default_factory=list)  # With text, the strongest for each class in order.
     latest: Latest | None = None  # Only where the latest rows did clearly worse.
     warnings: list[str] = field(default_factory=list)

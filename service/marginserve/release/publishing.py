@@ -16,6 +16,7 @@ from marginserve.options import DECLARED, Options
 from marginserve.release.manifest import DataRecord, FitRecord, Manifest
 from marginserve.release.recipe import Recipe, as_json_data
 from marginserve.release.report.text import version_report
+from marginserve.release.strongest_words import strongest_words
 from marginserve.store.model_format import FORMAT
 from marginserve.store.versions import MODEL_FILE, Store, Stored, checksum, pack
 from marginserve.training.search.results import Search
@@ -181,6 +182,7 @@ def _manifest(
         fixed=recipe.fixed,
         flags=_flags(trained.options, chosen),
         importance=trained.importance,
+        words=strongest_words(trained.model, trained.train),
         latest=trained.latest,
         warnings=warnings,
     )

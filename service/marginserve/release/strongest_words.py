@@ -5,7 +5,7 @@ from itertools import combinations
 import numpy as np
 
 from marginserve.core.features.features import Encoded
-from marginserve.core.features.text import Passages, Texts
+from marginserve.core.features.text import Passages
 from marginserve.core.features.text_terms import text_lengths
 from marginserve.core.matrix import Floats
 from marginserve.core.model import Model
@@ -16,17 +16,15 @@ WORDS_PER_CLASS = 8
 MAX_ROWS, MAX_CHARACTERS = 20_000, 1_000_000  # Of the sample in which shared words are looked for.
 
 
-def strongest_words(model: Model, train: Dataset) -> list[list[str]] | None:
-    """For each class in order, the shared words that would score highest for it alone. None without text."""
-    found = next(((at, kind) for at, kind in enumerate(model.features.kinds) if isinstance(kind, Texts)), None)
-    if found is None:
-        return None
-    place, kind = found
-    texts = train.sample(MAX_ROWS).rows.parts[place].texts
+def strongest_words(model: Model, train: Dataset) -> list[list[str]]:
+    """For each class in order, the shared words that would score highest for it alone."""
+    if not (kind := model.features.text):
+        return []
+    texts = train.sample(MAX_ROWS).rows.parts[-1].texts
     step = int(text_lengths(texts).sum()) // MAX_CHARACTERS + 1
     words = ["", *shared_words([" ".join(row) for row in texts[::step].tolist()])]
     parts = list(model.features.blank()[np.zeros(len(words), np.int64)].parts)
-    parts[place] = Passages(np.array(words, dtype=object)[:, None].repeat(len(kind.names), axis=1))
+    parts[-1] = Passages(np.array(words, dtype=object)[:, None].repeat(len(kind.names), axis=1))
     scores = _class_scores(model, Encoded(parts))
     gains = scores - scores[0]
     gains[gains < gains.max(axis=1, keepdims=True)] = 0  # A word speaks for one class.

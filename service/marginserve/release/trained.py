@@ -1,6 +1,7 @@
 """A recipe, carried out: read, split, search, fit, evaluate."""
 
 import time
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,14 +14,16 @@ from marginserve.core.prediction import Prediction
 from marginserve.core.profile import Profile
 from marginserve.data.dataset import Dataset
 from marginserve.data.files import data_name, naming
+from marginserve.data.kind_inference import FREE_TEXT
 from marginserve.data.readers.batch import Batch
 from marginserve.data.scoring_data import ScoringData
 from marginserve.data.source import Source
 from marginserve.data.training_data import TrainingData, read_training_data, refuse_faults
-from marginserve.errors import counted
+from marginserve.errors import counted, shorten
 from marginserve.options import Options
 from marginserve.release.recipe import Recipe
 from marginserve.release.row_hashes import row_hashes
+from marginserve.release.text_trial import NO_HELP, helpful_texts
 from marginserve.training.evaluation import Epoch, Evaluation, Importance, Latest, answers_of, evaluate
 from marginserve.training.fitting.threads import Progress
 from marginserve.training.importance import measure_importance
@@ -134,11 +137,13 @@ class _Parts(NamedTuple):
     dated: tuple[str, Dataset] | None  # A column of dates that was left out, and some rows with its times.
 
 
-def _read_and_split(recipe: Recipe, live: Model | None) -> _Parts:
+def _read_and_split(recipe: Recipe, live: Model | None, helpful: Sequence[str] = ()) -> _Parts:
+    """If free text that was left out proves `helpful`, the data is read again with it."""
+    selection = replace(recipe.selection, text=(*recipe.selection.text, *helpful))
     with ThreadPoolExecutor(1) as pool:
         # Beside the reading and not after the fit, so that a file changed meanwhile is trained again.
         hashing = pool.submit(lambda: recipe.hashes)
-        data = read_training_data(recipe.data, recipe.reading, recipe.selection, live)
+        data = read_training_data(recipe.data, recipe.reading, selection, live)
         hashing.result()
     positive, source = recipe.options.positive, data.source
     if positive is None and live and len(live.classes) == 2 and set(live.classes) == set(data.dataset.classes):
@@ -151,9 +156,15 @@ def _read_and_split(recipe: Recipe, live: Model | None) -> _Parts:
     dated = None
     if data.dated and (some := dataset.take(data.dated.rows)).class_counts.all():
         dated = data.dated.column, replace(some, times=data.dated.times)
+    fraction = recipe.validation.test_fraction if recipe.test is None else 0
+    train_rows, test_rows = hold_out(to_split, fraction, recipe.options.seed)
+    if recipe.is_open and (untried := [name for name, why in source.left_out.items() if why == FREE_TEXT]):
+        if not helpful and (found := helpful_texts(dataset, data.raw, train_rows, untried, recipe.options)):
+            return _read_and_split(recipe, live, found)
+        source.left_out |= dict.fromkeys(untried, NO_HELP)
+    source.notes += [f"{shorten(name)} is used as free text, since it clearly helps." for name in helpful]
     if recipe.test is not None:
         return _Parts(source, *_with_test_data(recipe, data._replace(dataset=dataset)), dated)
-    train_rows, test_rows = hold_out(to_split, recipe.validation.test_fraction, recipe.options.seed)
     if copies and len(test_rows):
         source.notes.append(f"Kept {counted(copies.rows, 'repeated row')} on one side of the split with the original.")
     data = data._replace(raw=data.raw.take(test_rows))  # The other raw rows are freed before anything is copied.

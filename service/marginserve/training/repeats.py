@@ -32,7 +32,8 @@ def find_copies(dataset: Dataset) -> Copies | None:
     values = dataset.features.hashable_values(dataset.rows)
     hashes, rows = value_hashes(values), np.arange(len(dataset))
     repeats = _count_repeats(hashes)
-    if not repeats or 4 * _count_repeats(value_hashes(_shuffled_columns(values))) >= repeats:
+    is_all_text = dataset.features.kinds == (dataset.features.text,)  # Chance alone does not write a text twice.
+    if not repeats or (not is_all_text and 4 * _count_repeats(value_hashes(_shuffled_columns(values))) >= repeats):
         return None
     _, firsts, twins, sizes = np.unique(hashes, return_index=True, return_inverse=True, return_counts=True)
     # A row that is very common, such as one of zeros, is a usual case and not a copy.

@@ -54,7 +54,7 @@ class Shape:
             values, is_wide = int((vectors != np.median(vectors, axis=0)).sum()), False
         else:
             values, is_wide = vectors.nnz, vectors.shape[1] > MAX_KERNEL_WIDTH or vectors.nnz > 200 * len(some)
-        return cls(max(1, values / len(some)), is_wide, len(dataset.classes))
+        return cls(max(1, values / len(some)), is_wide or bool(dataset.features.text), len(dataset.classes))
 
     def setup_work(self, options: Options) -> float:
         return _PAIR_WORK * (self.classes if options.multiclass == "rest" else math.comb(self.classes, 2))

@@ -11,6 +11,7 @@ import numpy as np
 
 from marginserve.core.features.kind import Kind, Part
 from marginserve.core.features.sparse import SparseNumbers
+from marginserve.core.features.text import MAX_WEIGHTS, Texts
 from marginserve.core.matrix import Floats, Ints, Matrix, dense, sparse, stack_columns, stack_rows
 from marginserve.core.raw.cells import Cells, ColumnCells, MatrixCells
 from marginserve.core.raw.columns import ArrayColumn, Column
@@ -63,6 +64,11 @@ class Features(Record):
     @cached_property
     def sparse(self) -> SparseNumbers | None:
         return self.kinds[0] if isinstance(self.kinds[0], SparseNumbers) else None
+
+    @cached_property
+    def text(self) -> Texts | None:
+        """It is the last kind, so its part and its columns come last too."""
+        return self.kinds[-1] if isinstance(self.kinds[-1], Texts) else None
 
     @cached_property
     def count(self) -> int:
@@ -188,6 +194,12 @@ class Features(Record):
         return features, Encoded([part for _, part in left])
 
     # From encoded rows to vectors.
+
+    def for_classes(self, count: int) -> Self:
+        """Ready to learn no more columns than a model of so many classes has room for."""
+        if not self.text:
+            return self
+        return replace(self, kinds=(*self.kinds[:-1], replace(self.text, max_columns=MAX_WEIGHTS // count)))
 
     def learn(self, rows: Encoded, options: Options) -> Self:
         kinds = (kind.learn(part, options) for kind, part in zip(self.kinds, rows.parts, strict=True))

@@ -26,13 +26,15 @@ from marginserve.core.features.text_terms import (
     group_bits,
     text_lengths,
 )
-from marginserve.core.matrix import Floats, Ints, Mask, Matrix, Sparse, csr, entry_rows, product
+from marginserve.core.matrix import Floats, Ints, Mask, Matrix, Sparse, csr, entry_rows, sparse, stretched
 from marginserve.core.raw.cells import Cells
 from marginserve.core.raw.spelling import fold
+from marginserve.core.scorers import LinearScorer
 from marginserve.errors import Fault
 from marginserve.options import Options
 
 MAX_CHARACTERS = 250_000  # Of one text.
+MAX_WEIGHTS = 5_500_000  # Columns times classes. The rarest terms give way, which keeps a model small.
 FEW_COLUMNS = 30_000  # Terms that only one row has are kept if there is this much room for them all.
 PAIR_WEIGHT = 0.8  # Beside 1 for the words and 1 for the pieces.
 
@@ -42,44 +44,55 @@ RARE_ROWS = 5  # To drift, a word is as good as new unless more rows had it.
 _DAMPED = np.append(0, 1 + np.log(np.arange(1, 256)))  # What a term counts for, by how often the row has it.
 
 
+class _Corpus:
+    """Texts to train on. Their terms are counted once, for every fold and fit."""
+
+    def __init__(self, texts: Table) -> None:
+        self._texts = texts
+
+    @cached_property
+    def counts(self) -> Any:
+        found = Passages(self._texts).counts()
+        return _stacked((each._replace(times=np.minimum(each.times, 255).astype(np.uint8)) for each in found), BUCKETS)
+
+
 class Passages:
-    """The part. Once `learn` has counted its terms, all the rows that are taken from it share that work."""
+    """The part. Rows to train on also know their places in a corpus."""
 
-    __slots__ = ("_counted", "_places", "texts")
+    __slots__ = ("_corpus", "_places", "texts")
 
-    def __init__(self, texts: Table, counted: Any = None, places: Ints | None = None) -> None:
-        self.texts, self._counted, self._places = texts, counted, places
+    def __init__(self, texts: Table, corpus: _Corpus | None = None, places: Any = None) -> None:
+        self.texts, self._corpus, self._places = texts, corpus, places
+
+    @classmethod
+    def to_train_on(cls, texts: Table) -> Self:
+        return cls(texts, _Corpus(texts), np.arange(len(texts)))
 
     @classmethod
     def joined(cls, parts: Sequence["Passages"]) -> Self:
         return cls(np.concatenate([part.texts for part in parts]))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.to_train_on, (self.texts,)  # A fold goes to a cluster without the rest of its corpus.
 
     @property
     def shape(self) -> tuple[int, ...]:
         return self.texts.shape
 
     def __getitem__(self, rows: slice | Ints) -> "Passages":
-        return Passages(self.texts[rows], self._counted, None if self._places is None else self._places[rows])
+        return Passages(self.texts[rows], self._corpus, self._corpus and self._places[rows])
 
     def runs(self) -> Iterator[slice]:
-        return blocks(text_lengths(self.texts).sum(axis=1)) if len(self.texts) > 1 else iter([slice(None)])
+        return blocks(text_lengths(self.texts).sum(axis=1)) if len(self.texts) > 1 else iter([slice(0, 1)])
 
     def counts(self) -> Iterator[Counts]:
         """A block at a time."""
         for run in self.runs():
-            if self._places is None:
-                yield Block(self.texts[run]).counts()
-            else:
-                rows = self._counted[self._places[run]]
+            if self._corpus:
+                rows = self._corpus.counts[self._places[run]]
                 yield Counts(rows.data, rows.indices, rows.indptr)
-
-    def counted_buckets(self) -> NDArray[np.int32]:
-        """Each row's, one row after another."""
-        if self._places is None:
-            small = (each._replace(times=np.minimum(each.times, 255).astype(np.uint8)) for each in self.counts())
-            self._counted, self._places = _stacked(small, BUCKETS), np.arange(len(self.texts))
-            return np.asarray(self._counted.indices)
-        return np.asarray(self._counted[self._places].indices)
+            else:
+                yield Block(self.texts[run]).counts()
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,7 +119,7 @@ class Texts(Kind):
             problem = f"is longer than the limit of {MAX_CHARACTERS:,} characters"
             columns = zip(self.names, is_long.T, strict=True)
             faults = [Fault(np.flatnonzero(rows), name, problem) for name, rows in columns if rows.any()]
-        return Passages(texts), faults
+        return Passages(texts) if self.buckets.size else Passages.to_train_on(texts), faults
 
     def type_fault(self, at: int, value: Any) -> str | None:
         return None if type(value) in self.json_types else f"must be a string, not {json_type(value)}"
@@ -122,10 +135,10 @@ class Texts(Kind):
 
     def only(self, part: Passages, kept: Sequence[int]) -> tuple[Self, Passages]:
         kind, texts = super().only(part.texts, kept)
-        return kind, part if kind.names == self.names else Passages(texts)
+        return kind, part if kind.names == self.names else Passages.to_train_on(texts)
 
     def learn(self, part: Passages, options: Options) -> Self:
-        buckets, rows = np.unique(part.counted_buckets(), return_counts=True)
+        buckets, rows = np.unique(np.concatenate([each.buckets for each in part.counts()]), return_counts=True)
         kept = np.flatnonzero(rows > (len(rows) > FEW_COLUMNS))
         if len(kept) > self.max_columns:
             kept = np.sort(np.argsort(-rows, kind="stable")[: self.max_columns])
@@ -147,10 +160,12 @@ class Texts(Kind):
         return f"{self.names[self.owners[column]]} #{self.buckets[column]}"
 
     def linear(self, weights: Matrix) -> Callable[[Passages], Floats]:
+        scorer = LinearScorer(weights)
+
         def score(counts: Counts) -> Floats:
             values, columns, starts = self._weighed(counts)
             # SciPy would otherwise convert all the weights to the values' type.
-            return product(csr(values.astype(weights.dtype, copy=False), columns, starts, self.width), weights)
+            return scorer.scores(csr(values.astype(weights.dtype, copy=False), columns, starts, self.width))
 
         return lambda part: np.concatenate([score(counts) for counts in part.counts()], dtype=np.float64)
 
@@ -170,9 +185,8 @@ class Texts(Kind):
         return np.concatenate(sums, dtype=np.float64).reshape(part.shape)
 
     def contributions(self, part: Passages, weights: Floats) -> list[dict[str, float]]:
-        terms = self.vectorise(part)
-        terms.data *= weights[terms.indices]
-        return [dict(zip(self.names, row, strict=True)) for row in self.by_feature(part, terms).tolist()]
+        table = self.by_feature(part, sparse(stretched(self.vectorise(part), weights)))
+        return [dict(zip(self.names, row, strict=True)) for row in table.tolist()]
 
     def describe(self, at: int) -> dict[str, Any]:
         return super().describe(at) | {"max_length": MAX_CHARACTERS}
@@ -243,7 +257,7 @@ def _stacked(parts: Iterator[Counts], width: int) -> Any:
 def _openings(texts: Table) -> tuple[Ints, Ints]:
     """For each word near the start of a text: its cell, and its feature and hash in 44 bits."""
     part = Passages(np.frompyfunc(lambda text: text[:DRIFT_CHARACTERS], 1, 1)(texts))
-    found = [(Block(part.texts[run]), (run.start or 0) * texts.shape[1]) for run in part.runs()]
+    found = [(Block(part.texts[run]), run.start * texts.shape[1]) for run in part.runs()]
     cells = np.concatenate([block.word_cells.astype(np.int64) + first for block, first in found])
     return cells, (cells % texts.shape[1]) << 32 | np.concatenate([block.word_hashes for block, _ in found])
 

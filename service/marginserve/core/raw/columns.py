@@ -66,6 +66,10 @@ class Column(ABC):
     def spellings(self) -> NDArray[np.object_]:
         """Of each row, for a column in which few recur."""
 
+    def has_leading_zeros(self) -> bool:
+        """Is any cell a whole number that is written as 007 is?"""
+        return any(len(text) > 1 and text[0] == "0" and text.isdecimal() for text in self.distinct.spellings)
+
     def spelling(self, row: int) -> str:
         return self.take(np.array([row])).distinct.spellings[0]
 
@@ -156,6 +160,9 @@ class ArrayColumn(Column):
 
     def spellings(self) -> NDArray[np.object_]:
         return np.fromiter(map(spell, self._cells), object, len(self))
+
+    def has_leading_zeros(self) -> bool:
+        return self._values.dtype.kind not in "biuf" and super().has_leading_zeros()
 
     @cached_property
     def _cells(self) -> list[Any]:

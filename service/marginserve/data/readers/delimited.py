@@ -16,7 +16,14 @@ import polars as pl
 from marginserve.data.readers.decimal_mark import find_decimal_mark
 from marginserve.data.readers.file_table import Chunk, FileTable
 from marginserve.data.readers.layout import find_layout, usual_width
-from marginserve.data.readers.records import Record, find_swallowed_rows, has_bare_quotes, line_records, quoted_records
+from marginserve.data.readers.records import (
+    Record,
+    find_swallowed_rows,
+    has_bare_quotes,
+    is_quoted_column,
+    line_records,
+    quoted_records,
+)
 from marginserve.data.readers.table import Hints, Table
 from marginserve.data.readers.text import TextFile, read_lines
 from marginserve.errors import DataError
@@ -107,7 +114,7 @@ class _Body:
                 yield chunk
 
     def _read_by_line(self, text: str, line: int) -> tuple[Chunk, int] | None:
-        if not has_bare_quotes(text, self.separator):
+        if not has_bare_quotes(text, self.separator) or (self.width == 1 and is_quoted_column(text)):
             return None
         records = line_records(text.removesuffix("\n").split("\n"), line)
         if not all(len(record.cells) == self.width or record.is_blank for record in records):

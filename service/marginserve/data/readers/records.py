@@ -14,6 +14,9 @@ _QUOTED = r'"((?:[^"\t\n]|"")*+)"'
 _QUOTED_CELL = re.compile(_QUOTED)
 _BARE_QUOTE = re.compile(rf'(?:^|\t)(?=")(?!{_QUOTED}(?:\t|$))', re.MULTILINE)
 
+# Whole cells, in quotes or not. The text may end inside the last.
+_COLUMN = re.compile(r'(?P<whole>(?:(?:"(?:[^"]|"")*+"|[^"\n]*+)(?:\n|\Z))*+)(?:"(?:[^"]|"")*+)?')
+
 
 class Record(NamedTuple):
     first_line: int
@@ -55,6 +58,11 @@ def find_swallowed_rows(spanning: Iterable[Record], rows: Sequence[Sequence[str]
 def has_bare_quotes(text: str, separator: str) -> bool:
     """Tab files are often written with no quoting at all, so a cell may open a quote that it never closes."""
     return separator == "\t" and '"' in text and bool(_BARE_QUOTE.search(text))
+
+
+def is_quoted_column(text: str) -> bool:
+    """Of a lone column, which has no separators to show that a cell spans lines: does every quote belong to a cell?"""
+    return bool((found := _COLUMN.fullmatch(text)) and '"' in found["whole"])
 
 
 def line_records(lines: Sequence[str], first_line: int) -> list[Record]:

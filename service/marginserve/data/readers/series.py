@@ -84,6 +84,12 @@ class SeriesColumn(Column):
     def spellings(self) -> NDArray[np.object_]:
         return np.fromiter(map(spell, self.text().to_list()), object, len(self))
 
+    def has_leading_zeros(self) -> bool:
+        """Spelling out each of many columns of numbers is slow, so those with no such start are ruled out first."""
+        if self.series.dtype != pl.String:
+            return False
+        return bool(self.series.str.contains(r"^\s*0[0-9]").any()) and super().has_leading_zeros()
+
     def text(self) -> pl.Series:
         """Typed cells as a CSV file would spell them."""
         dtype = self.series.dtype

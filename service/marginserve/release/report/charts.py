@@ -110,7 +110,7 @@ def numbers_on_ramps(model: Model) -> tuple[Numbers | SparseNumbers, Ramps] | No
 
 def largest_weights(model: Model) -> list[tuple[str, float]]:
     """With more than two classes, each column's root mean square over the pairs."""
-    if not isinstance(model.scorer, LinearScorer) or numbers_on_ramps(model):
+    if not isinstance(model.scorer, LinearScorer) or numbers_on_ramps(model) or model.features.text:
         return []
     if len(model.classes) == 2:
         weights = contest_weights(model, 0, 1)

@@ -21,6 +21,7 @@ def render_page(trained: Trained, manifest: Manifest) -> str:
         verdict=manifest.test and text.accuracy_sentence(manifest.test),
         charts=[chart for chart in pictures if chart],
         weights=charts.largest_weights(trained.model),
+        words=text.class_words(manifest),
         warnings=manifest.warnings,
         measures=manifest.test and text.measures_sentence(manifest.test),
         feature_curves=curves.of_the_features(trained),

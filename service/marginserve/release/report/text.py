@@ -20,9 +20,17 @@ def version_report(manifest: Manifest) -> str:
         shown = epochs if len(epochs) <= 10 else [*epochs[:5], *epochs[-5:]]
         rows = [[each.epoch, percent(each.train_accuracy), percent(each.test_accuracy)] for each in shown]
         lines += ["", *_table(["epoch", "train accuracy", "test accuracy"], rows)]
+    if words := class_words(manifest):
+        width = max(len(label) for label, _ in words)
+        lines += ["", "The strongest words, of those that many rows share:"]
+        lines += [f"{label:<{width}}  {', '.join(own)}" for label, own in words]
     test = evaluation_report(manifest.test, "Test accuracy") if manifest.test else "No rows were held out to test."
     warnings = [line for each in warnings_of(manifest) for line in ("", *textwrap.wrap(f"Warning: {each}", 110))]
     return "\n".join([*lines, "", test, *warnings])
+
+
+def class_words(manifest: Manifest) -> list[tuple[str, list[str]]]:
+    return [(str(label), own) for label, own in zip(manifest.model.classes, manifest.words, strict=False) if own]
 
 
 def warnings_of(manifest: Manifest) -> list[str]:
@@ -54,8 +62,9 @@ def facts(manifest: Manifest) -> list[tuple[str, str]]:
     features = model.features or []
     for heading, names in (
         ("Numbers", [each["name"] for each in features if each["type"] == "number"]),
-        ("Category", [each["name"] for each in features if each["type"] != "number"]),
-        ("Gaps in", [each["name"] for each in features if each["nullable"]]),
+        ("Category", [each["name"] for each in features if each["type"] not in ("number", "text")]),
+        ("Text", [each["name"] for each in features if each["type"] == "text"]),
+        ("Gaps in", [each["name"] for each in features if each["nullable"] and each["type"] != "text"]),
     ):
         found += [(heading, _some(names))] if names else []
     if source.left_out:

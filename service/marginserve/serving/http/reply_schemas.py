@@ -41,9 +41,19 @@ class ClassProbability(Schema):
     probability = fields.Float(required=True)
 
 
+class Word(Schema):
+    feature = fields.String(required=True)
+    word = fields.String(required=True, metadata={"description": "As the request first spells it."})
+    weight = _number("What it adds to the score, in all its places.", required=True)
+    starts = _list(
+        fields.Integer(), required=True, metadata={"description": "In code points of the text, trimmed and in NFC."}
+    )
+
+
 class Explanation(Schema):
     base_value = _number("With the contributions, it adds up to the score.", required=True)
     contributions = fields.Dict(values=fields.Float(), metadata={"description": "By feature."})
+    words = _list(Word, metadata={"description": "Those that pushed most, for a model with text."})
     support_vectors = _list(VectorWeight, metadata={"description": "The weightiest, for a kernel model."})
     remainder = _number("With the base value and the support vectors' weights, it adds up to the score.")
 

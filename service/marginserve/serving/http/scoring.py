@@ -1,5 +1,7 @@
 """What every route that names a model or scores rows does first: keep to the limits, and off the event loop."""
 
+from flask import request
+
 from marginserve.errors import RowError
 from marginserve.serving.http.body import check_row_count
 from marginserve.serving.http.offloading import leave_event_loop
@@ -41,7 +43,8 @@ def score(
     slot = service.registry.slots.get(served.name, EMPTY_SLOT)
     canary = slot.canary if slot.live is served and not is_pinned else None
     row_cost = max(served.model.row_cost, canary.model.row_cost) if canary else served.model.row_cost
-    if explained or count * (row_cost + 10_000) + 3000 * chances > MAX_INLINE_COST:
+    text_cost = served.model.character_cost and served.model.character_cost * (request.content_length or 0)
+    if explained or count * (row_cost + 10_000) + 3000 * chances + text_cost > MAX_INLINE_COST:
         leave_event_loop()
     try:
         if canary:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from marginserve.core.features.ramps import Ramps
 from marginserve.core.matrix import Floats, Ints, Matrix, stack_columns, stretched
 from marginserve.core.model import Model
 from marginserve.core.prediction import Label
+from marginserve.core.scorers import LinearScorer
 from marginserve.data.classes import find_class
 from marginserve.data.dataset import Dataset
 from marginserve.options import Options
@@ -25,6 +26,8 @@ from marginserve.training.fitting.svm import SvmFitter
 from marginserve.training.fitting.task import Fit, Task
 from marginserve.training.fitting.threads import Progress, Threads
 from marginserve.training.splits import sample
+
+MANY_WEIGHTS = 1_000_000
 
 
 class Prepared(NamedTuple):
@@ -58,6 +61,8 @@ def fit_model(
             fit = fit_perceptron(task, options, threads, curve)
     if (drawn := _fitted_rows(dataset, options)) is not None:
         fit = fit._replace(support=replace(fit.support, rows=drawn[fit.support.rows]))
+    if prepared.features.text:
+        fit = _compacted(fit)
     return prepared.model(options.algorithm, fit), curve.epochs if curve else []
 
 
@@ -67,7 +72,7 @@ def prepare(
     """The features learn from every row, even where only a sample is fitted, so that no category is missed."""
     weights = dataset.weights
     counted = dataset.rows if weights is None or weights.all() else dataset.rows[np.flatnonzero(weights)]
-    features, relevance, links = dataset.features.learn(counted, options), None, None
+    features, relevance, links = dataset.features.for_classes(len(dataset.classes)).learn(counted, options), None, None
     if options.relevance and options.kernel != "linear":
         relevance = find_relevance(dataset)[column_owners(features)]
     if (drawn := _fitted_rows(dataset, options)) is not None:
@@ -78,6 +83,16 @@ def prepare(
         vectors = stretched(features.vectorise(dataset.rows), relevance)
     task = Task(vectors, dataset.labels, dataset.classes, _class_weights(dataset, options), dataset.weights, links)
     return Prepared(features, relevance, task, dataset.classes)
+
+
+def _compacted(fit: Fit) -> Fit:
+    """Many weights are kept in single precision. The solver's tolerance is ten thousand times coarser."""
+    if not isinstance(fit.scorer, LinearScorer) or fit.scorer.weights.size < MANY_WEIGHTS:
+        return fit
+    weights: Any = fit.scorer.weights.astype(np.float32)
+    rows: Any = fit.support.rows.astype(np.int32)
+    multipliers: Any = fit.support.multipliers.astype(np.float32)
+    return fit._replace(scorer=LinearScorer(weights), support=replace(fit.support, rows=rows, multipliers=multipliers))
 
 
 def _fitted_rows(dataset: Dataset, options: Options) -> Ints | None:

@@ -18,6 +18,9 @@ Grid = Mapping[str, Sequence[Any]]
 SEARCHED = [name for name in Options.declared() if DECLARED[name].searched]
 MAX_SETUP_WORK = 1.0  # Past this, there are too many pairs of classes to search over.
 
+# Text vectors all have one length, so the best C is near one of these, and accuracy is flat round it.
+TEXT_COSTS = [0.4, 1.5]
+
 
 class Space:
     def __init__(self, dataset: Dataset, options: Options, named: Grid, is_open: bool) -> None:
@@ -41,12 +44,16 @@ class Space:
         ways = ["pairs"] if plain.classes == 2 else ["pairs", "rest"] if has_pairs else ["rest"]
         shared: dict[str, Sequence[Any]] = {"scale": self._forms(plain), "kernel": ["linear"], "multiclass": ways}
         if self._options.algorithm == "perceptron":
-            return self._expand(shared | {"averaged": [True, False], "learning_rate": [0.01, 0.1, 1.0]})
+            # The values of wide rows are small, and the random start would swamp small steps.
+            rates = [1.0, 10.0, 100.0] if plain.is_wide else [0.01, 0.1, 1.0]
+            return self._expand(shared | {"averaged": [True, False], "learning_rate": rates})
         kernels = self._named.get("kernel", ["linear", "rbf"] if has_pairs and not plain.is_wide else ["linear"])
         found = []
         if "linear" in kernels:
             # With the hinge loss and skewed classes, the best line is often one rule or none, which ranks nothing.
             costs = [0.3, 1.0] if plain.is_wide else [0.003, 0.03, 0.3]
+            if self._dataset.features.text:
+                costs = TEXT_COSTS if len(self._dataset.features.kinds) == 1 else [0.1, *TEXT_COSTS]
             found += self._expand(shared | {"loss": ["squared"], "C": costs}, kernel="linear")
         for kernel in (kernel for kernel in kernels if kernel != "linear"):
             rest: dict[str, Sequence[Any]] = {
@@ -62,7 +69,8 @@ class Space:
 
     def neighbours(self, options: Options, only_sharper: bool = False) -> list[Options]:
         """One step away. More rows bear a sharper model, so `only_sharper` keeps to those steps."""
-        if not self.is_open or options.algorithm == "perceptron":
+        is_text_line = self._dataset.features.text and options.kernel == "linear"
+        if not self.is_open or options.algorithm == "perceptron" or is_text_line:
             return []
         step = 3 if options.kernel == "linear" else 4
         changes: list[dict[str, Any]] = [{"C": options.C * step}]
@@ -95,6 +103,8 @@ class Space:
         return options if is_allowed and suits else None
 
     def _forms(self, plain: Shape) -> list[str | None]:
+        if self._dataset.features.text and can_ramp(self._dataset):
+            return ["standard", "ramps"]
         if plain.is_wide or not number_count(self._dataset):
             return [None]
         if not can_ramp(self._dataset):  # Many columns, such as pixels, often share a unit.

@@ -62,7 +62,8 @@ def add_routes(app: Flask, service: Service) -> None:
 
 def _as_rows(inputs: Any, features: Features, settings: Settings) -> Any:
     if isinstance(inputs, list | np.ndarray) and len(inputs):
-        return inputs
+        is_bare = features.text and features.count == 1  # The protocol lets a row of one value be that value.
+        return [[row] if type(row) is str else row for row in inputs] if is_bare else inputs
     columns = inputs.values() if isinstance(inputs, dict) else ()
     lengths = {len(column) if isinstance(column, list | np.ndarray) else 0 for column in columns}
     if len(lengths) != 1 or 0 in lengths:
