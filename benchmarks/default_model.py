@@ -88,6 +88,7 @@ def million_rows(data):
         for name, make in cases.items():
             if data.wants(name):
                 make().write_csv(file)
+                _train(file)  # Compiles.
                 commands = {"default": partial(_train, file), "plain linear": partial(_train, file, "--C", 1)}
                 times, peaks = race(commands, rounds=3, budget=15)
                 row = {"a million rows of": name, **{key: duration(each) for key, each in times.items()}}
