@@ -2,17 +2,42 @@ import argparse
 import json
 from pathlib import Path
 
-from benchmarks import accuracy, chart, commands, endurance, fitting, predicting, serving, sweep, tuning
+from benchmarks import (
+    accuracy,
+    chart,
+    commands,
+    default_model,
+    endurance,
+    estimators,
+    fitting,
+    many_classes,
+    predicting,
+    serving,
+    sweep,
+    text,
+    tuning,
+)
 from benchmarks.datasets import Data
 from benchmarks.measuring import RESULTS
 
 PARTS = {
+    "default": default_model.quality,
+    "default-time": default_model.whole_command,
+    "million": default_model.million_rows,
     "rbf": fitting.rbf,
     "linear": fitting.linear,
     "squared": fitting.squared,
     "rest": fitting.rest,
     "sweep": sweep.sweep,
     "perceptron": fitting.perceptron,
+    "perceptron-rest": many_classes.perceptron_against_rest,
+    "curve": many_classes.learning_curve,
+    "classes": many_classes.scoring,
+    "sklearn": estimators.drop_in,
+    "text-accuracy": text.accuracy,
+    "text-training": text.training,
+    "text-scoring": text.scoring,
+    "text-size": text.size,
     "memory": commands.memory,
     "predict": predicting.kernel_prediction,
     "command": commands.whole_command,

@@ -23,9 +23,11 @@ HEAT_WORK, FINAL_WORK, KERNEL_WORK = 0.1, 1.0, 10.0
 WIDE_WORK = 5.0  # Of one fit on wide sparse rows, which have only a few linear candidates.
 SCORING_WORK = 2.5  # Of that model, on a quarter as many rows as it could train on.
 HEAT_ROWS, FINAL_ROWS = 3000, 50_000
+FULL_WORK_ROWS = 25_000  # With fewer, users expect a quick answer, and the final gets less work in proportion.
 ENOUGH_ROWS, ENOUGH_RARE = 3000, 300  # Held out, to compare and calibrate on.
 NEARLY = 1.2  # A dataset this much larger than a sample is used whole.
 NEAR_TIE = 1.0  # Standard errors.
+TOO_SMALL_TO_MATTER = 0.001  # Of any metric. Between two models that are nearly perfect, the standard error is less.
 
 
 class OutOfFold(NamedTuple):
@@ -96,7 +98,8 @@ class Chooser:
         else:
             finalists = [each.options for each in kernels[:1]]
         finalists += [each.options for each in lines + heat.finished[: 1 if self.space.is_open else None]]
-        rows = max(len(heat.dataset), min(FINAL_ROWS, self._rows_for(finalists, FINAL_WORK)))
+        work = FINAL_WORK * min(1, len(self.dataset) / FULL_WORK_ROWS)
+        rows = max(len(heat.dataset), min(FINAL_ROWS, self._rows_for(finalists, work)))
         final = self._race(rules, rows, ENOUGH_ROWS, ENOUGH_RARE)
         final.run(finalists + kept, kept)
         for _ in range(2):
@@ -165,7 +168,7 @@ def _require_a_finisher(race: Race) -> None:
 
 def _winner(race: Race, kept: list[Options]) -> tuple[Entrant, str | None]:
     _require_a_finisher(race)
-    tied = [each for each in race.finished if (gap := race.gap(each))[0] <= NEAR_TIE * gap[1]]
+    tied = [each for each in race.finished if (gap := race.gap(each))[0] <= max(NEAR_TIE * gap[1], TOO_SMALL_TO_MATTER)]
     if live := next((each for each in tied if each.options in kept), None):
         return live, None if live is tied[0] else "it is the live version's choice"
     costs = [each.first_model.row_cost for each in tied if each.first_model]
