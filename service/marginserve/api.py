@@ -10,7 +10,7 @@ from marginserve.option_types import check_names
 from marginserve.options import DECLARED, Options, Validation
 from marginserve.release.publishing import Published, Publisher
 from marginserve.release.recipe import Recipe
-from marginserve.store.versions import Store
+from marginserve.store.versions import Store, default_root
 
 __all__ = ["Model", "Prediction", "Published", "fit", "load", "train"]
 
@@ -39,6 +39,7 @@ def train(
         scheduler: The address of a Dask cluster to search on.
         **options: The command's flags, with underscores for dashes and lists for several values, such as
             `label="churn"`, `ignore=["postcode"]` or `C=[1, 10]`. `test` is a file or a dataframe.
+            `activate=False` is `--no-activate`.
 
     Raises:
         MarginserveError: The data or an option is wrong, or the fit was refused. Nothing was saved.
@@ -121,4 +122,4 @@ def load(name: str, version: int | None = None, *, store: str | os.PathLike[str]
 
 
 def _open_store(store: str | os.PathLike[str] | None) -> Store:
-    return Store(Path(store or os.environ.get("MARGINSERVE_STORE") or "models"))
+    return Store(Path(store or default_root()))

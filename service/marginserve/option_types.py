@@ -143,6 +143,26 @@ class Threshold:
         return f"{measure}={share}".removeprefix("=")
 
 
+class Floors:
+    """What a version must reach. Log loss alone is better when lower, so its bound is a ceiling."""
+
+    metavar = "recall>=0.8,auc>=0.85"
+    SHARES = ("accuracy", "balanced_accuracy", "auc", "average_precision", "f1", "recall", "precision")
+
+    def parse(self, value: Any) -> tuple[str, ...]:
+        bounds = tuple("".join(str(part).lower().split()) for part in several(value))
+        for measure, sign, number in map(self.split, bounds):
+            is_floor = measure in self.SHARES and sign == ">=" and 0 <= number <= 1
+            if not is_floor and not (measure == "log_loss" and sign == "<=" and 0 < number < math.inf):
+                raise ValueError(f"like 'auc>=0.85', from 0 to 1 for {', '.join(self.SHARES)}; or like 'log_loss<=0.4'")
+        return bounds
+
+    @staticmethod
+    def split(bound: str) -> tuple[str, str, float]:
+        measure, sign, number = bound.partition("<=" if "<=" in bound else ">=")
+        return measure, sign, _as_number(number, float)
+
+
 class Names:
     metavar = "A,B"
 

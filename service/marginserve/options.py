@@ -8,6 +8,7 @@ from marginserve.errors import OptionError
 from marginserve.option_types import (
     Choice,
     ClassWeights,
+    Floors,
     Names,
     Number,
     OptionGroup,
@@ -126,19 +127,21 @@ class Options(OptionGroup):
 
 @dataclass(frozen=True)
 class Validation(OptionGroup):
-    """How a model is chosen and tested."""
+    """How a model is chosen, tested and let through."""
 
     tune: bool = option(False, Switch(), "Search the options of the model that are not named, though some are.")
     metric: str | None = option(
         None,
         Choice("log_loss", "accuracy", "balanced_accuracy", "auc", "average_precision", "f1"),
-        "What the search chooses by.",
+        "What the search chooses by, and the gate compares by.",
         shown_default="log_loss; accuracy for lists of values",
     )
     threshold: str | None = option(
         None, Threshold(), "With two classes: the least probability of the positive one, or what to reach."
     )
     test_fraction: float = option(0.2, Number(0, 0.9999), "The share of rows held out to test. 0 trains on every row.")
+    require: tuple[str, ...] = option((), Floors(), "Hold back a version that misses one of these. Quote them.")
+    activate: bool = option(True, Switch(), "Whether a version that passes the gate goes live, or is only saved.")
 
 
 GROUPS: tuple[type[OptionGroup], ...] = (Selection, Options, Validation, Reading)

@@ -1,6 +1,10 @@
+import json
+import shlex
+
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.metrics import f1_score, precision_score, recall_score
 
 import marginserve
 from marginserve.store.versions import Store
@@ -42,7 +46,7 @@ def test_a_worse_model_is_caught_on_a_test_file(store, tmp_path):
     test = write(tmp_path / "test.csv", customers(seed=9).to_csv(index=False))
     train(customers(), store, "--test", test)
     flipped = customers().assign(churn=lambda frame: np.where(frame["churn"] == "yes", "no", "yes"))
-    assert "against the live" in train(flipped, store, "--test", test, code=1)["held_back"][0]
+    assert "against the live" in train(flipped, store, "--test", test, code=1)["held_back"][1]
 
 
 @pytest.mark.parametrize(
@@ -61,3 +65,107 @@ def test_what_would_break_callers_is_held_back_even_with_no_test_rows(store, cha
     train(customers(), store)
     manifest = train(change(customers()), store, "--label", "churn", "--test-fraction", 0, *flags, code=1)
     assert reason in manifest["held_back"][0]
+
+
+def rare_cases(seed=0):
+    """About one row in twenty is positive."""
+    random = np.random.default_rng(seed)
+    X = random.normal(size=(3000, 3))
+    return (
+        pd.DataFrame(X).add_prefix("x").assign(y=np.where(X.sum(axis=1) + random.normal(size=3000) > 3.3, "yes", "no"))
+    )
+
+
+def test_a_gain_in_one_measure_excuses_no_loss_in_another(store):
+    train(rare_cases(), store, "--class-weight", "balanced")
+    (reason,) = train(rare_cases(), store, "--C", 1e-5, code=1)["held_back"]
+    assert "balanced accuracy 50.0% against the live" in reason
+    (reason,) = train(rare_cases(), store, "--class-weight", "yes=3000", code=1)["held_back"]
+    assert "clearly worse: accuracy" in reason
+
+
+def test_a_named_measure_does_not_excuse_having_no_skill(store):
+    train(rare_cases(), store, "--class-weight", "balanced")
+    assert "no skill" in train(rare_cases(), store, "--C", 1e-5, "--metric", "accuracy", code=1)["held_back"][0]
+
+
+def test_a_trade_is_held_once_with_the_command_that_accepts_it(store):
+    marginserve.train(rare_cases(), name="m", store=store, loss="squared")
+    done = marginserve.train(rare_cases(), name="m", store=store, loss="squared", class_weight="balanced")
+    assert not done.is_live
+    command(*shlex.split(done.verdict.rpartition("anyway: marginserve")[2]))
+    assert marginserve.train(rare_cases(1), name="m", store=store, loss="squared", class_weight="balanced").is_live
+
+
+@pytest.mark.parametrize(
+    "flags", [("--metric", "balanced_accuracy"), ("--metric", "auc"), ("--require", "recall>=0.7")]
+)
+def test_named_measures_decide(store, flags):
+    train(rare_cases(), store, "--loss", "squared")
+    assert train(rare_cases(), store, "--class-weight", "balanced", *flags)["is_live"]
+
+
+def test_a_low_floor_does_not_let_its_own_measure_fall(store):
+    train(rare_cases(), store, "--loss", "squared")
+    manifest = train(rare_cases(), store, "--class-weight", "balanced", "--require", "accuracy>=0.5", code=1)
+    assert "clearly worse: accuracy" in manifest["held_back"][0]
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_a_floor_is_met_by_the_figure_that_scikit_learn_gives(store, classes):
+    rows, test = (
+        pd.DataFrame(X).add_prefix("x").assign(y=y) for X, y in (blobs(300, 4, classes, 1, s) for s in (0, 1))
+    )
+    options = {"name": "m", "store": store, "test": test, "kernel": "linear", "activate": False}
+    model = marginserve.train(rows, **options).model
+    how = {"pos_label": model.classes[0]} if classes == 2 else {"average": "macro"}
+    for measure, score in {"recall": recall_score, "precision": precision_score, "f1": f1_score}.items():
+        value = score(test["y"], model.predict(test).label, **how)
+        done = marginserve.train(rows, require=[f"{measure}>={value}", f"{measure} >= {value + 1e-4}"], **options)
+        (reason,) = done.held_back
+        assert f">={value + 1e-4}" in reason and f"{value:.1%} on 300 test rows" in reason
+
+
+@pytest.mark.parametrize("flags", [(), ("--test-fraction", 0)])
+def test_a_floor_holds_the_first_version_too(store, flags):
+    manifest = train(customers(), store, "--require", "auc>=0.8,accuracy>=0.999,log_loss<=0.001", *flags, code=1)
+    assert [reason.split()[3] for reason in manifest["held_back"]] == ["accuracy>=0.999:", "log_loss<=0.001:"]
+    assert (Store(store).versions("m"), Store(store).state("m").live) == ([1], None)
+    assert train(customers(), store, "--require", "auc>=0.8,log_loss<=0.5", *flags)["is_live"]
+    assert "the live version had" in train(customers(), store, "--require", "auc>=1", *flags, code=1)["held_back"][0]
+
+
+def test_a_floor_that_cannot_be_checked_is_not_met(store):
+    frame = pd.DataFrame({"x": [0.5, 1.5], "y": ["a", "b"]})
+    assert "cannot be checked" in train(frame, store, "--require", "recall>=0.5", code=1)["held_back"][0]
+
+
+@pytest.mark.parametrize("bound", ["recall", "recall>=80", "recal>=0.8", "auc<=0.9", "log_loss>=0.3", "auc>=nan", ""])
+def test_a_floor_that_makes_no_sense_is_refused(store, bound):
+    assert "require must be" in train(customers(), store, "--require", bound, code=2)
+
+
+def test_a_version_can_be_saved_for_a_shadow_without_going_live(store):
+    train(customers(), store)
+    manifest = train(customers(seed=1), store, "--no-activate")
+    assert (manifest["is_live"], manifest["held_back"], Store(store).state("m").live) == (False, [], 1)
+    command("models", "shadow", "m", 2, "--store", store)
+    assert train(customers(), store, "--no-activate", "--C", 1e-6, code=1)["held_back"]
+    done = marginserve.train(customers(), name="m", store=store, C=1, activate=False, force=True)
+    assert (done.is_live, Store(store).state("m").live) == (False, 1) and "models activate m 4" in done.verdict
+
+
+def test_recipes_take_floors_and_need_not_go_live(store):
+    def refresh(seed, lines, *flags, code=0):
+        write(store / "rows.csv", customers(seed=seed).to_csv(index=False))
+        write(store / "recipes.toml", f'[m]\ndata = "rows.csv"\nC = 1\n{lines}')
+        result = json.loads(command("train", "--store", store, "--name", "m", "--json", *flags, code=code).stdout)
+        return result["version"], result["unchanged"], Store(store).state("m").live
+
+    store.mkdir()
+    assert refresh(0, 'require = ["accuracy>=1"]', code=1) == (1, False, None)
+    assert refresh(0, 'require = "accuracy>=0.8"') == (2, False, 2)
+    assert refresh(1, "", "--no-activate") == (3, False, 2)
+    assert refresh(1, "") == (3, True, 2)
+    assert refresh(2, "activate = false") == (4, False, 2)
+    assert refresh(3, "activate = false", "--activate") == (5, False, 5)

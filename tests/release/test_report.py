@@ -34,6 +34,7 @@ def test_figures_agree_with_scipy_and_scikit_learn(count):
     }
     assert {name: getattr(result, name) for name in expected} == pytest.approx(expected)
     expected |= {"f1": f1[judged].mean(), "accuracy": np.mean(actual == predicted)}
+    expected |= {"recall": recall[judged].mean(), "precision": precision[judged].mean()}
     assert {name: abs(credit(answers).mean()) for name, credit in METRICS.items()} == pytest.approx(expected)
     for each in result.thresholds or ():
         is_named = chances[:, 0] >= each.probability

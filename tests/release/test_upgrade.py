@@ -112,6 +112,22 @@ def test_the_gate_knows_the_rows_that_its_models_trained_on(old_store):
     assert np.array_equal(old, new)
 
 
+@pytest.mark.parametrize(("name", "label"), [("linear", "churn"), ("classes", "grade")])
+def test_the_gate_defends_its_models(old_store, name, label):
+    def reasons(frame, *flags, code=1):
+        flags = ("--label", label, "--missing", "-999,unknown", *flags)
+        return " ".join(train(frame, old_store, *flags, name=name, code=code)["held_back"])
+
+    week = rows(400, 2)
+    assert "clearly worse" in reasons(week, "--kernel", "rbf", "--gamma", 1000, "--metric", "log_loss")
+    assert "belong to their rows" in reasons(week.assign(**{label: rows(400, 3)[label]}))
+    assert "swapped" in reasons(week.replace({label: {"yes": "no", "no": "yes"}}))
+    assert "'income' has changed" in reasons(week.assign(income=week["income"] * 100))
+    if name == "classes":  # The other model was as good as any leak.
+        assert "'income' suddenly" in reasons(week.assign(income=week["income"].fillna(5) * (week[label] != "yes")))
+    assert reasons(week, code=0) == ""
+
+
 def test_its_replica_keeps_serving_beside_a_newer_trainer(release, old_store):
     row = records(rows(1, 3))[0]
     with serving(old_store, executable=release[0]) as server:

@@ -36,7 +36,7 @@ def option_flags(*groups: type[OptionGroup]) -> Callable[[F], F]:
 def _flag(name: str, declared: Option) -> Callable[[F], F]:
     flag = flag_name(name)
     if isinstance(declared.type, Switch):
-        spelling = f"{flag}/--no-{flag[2:]}" if declared.default is None or declared.searched else flag
+        spelling = f"{flag}/--no-{flag[2:]}" if declared.default is not False or declared.searched else flag
         return click.option(spelling, name, is_flag=True, default=None, help=declared.help)
     default = declared.shown_default or (None if declared.default in (None, ()) else declared.default)
     help_text = declared.help + (f"  [default: {default}]" if default is not None else "")

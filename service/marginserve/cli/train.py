@@ -53,13 +53,13 @@ def train(data: str | None, name: str | None, as_json: bool, **flags: Any) -> No
     given = {key: flags[key] for key in ("test", *DECLARED) if flags[key] is not None}
     if data is not None:
         results = [_publish(publisher, Recipe.of(name, data, given), as_json)]
-    elif given:
-        raise OptionError(f"{flag_name(next(iter(given)))} needs DATA. For a recipe, set it in recipes.toml.")
+    elif misplaced := [key for key in given if key != "activate"]:
+        raise OptionError(f"{flag_name(misplaced[0])} needs DATA. For a recipe, set it in recipes.toml.")
     else:
         file, results = RecipeFile(flags["recipes"], flags["store"]), []
         for each in file.names(name):
             try:
-                results.append(_refresh(publisher, file.recipe(each), as_json))
+                results.append(_refresh(publisher, file.recipe(each, **given), as_json))
             except MarginserveError as error:
                 report_error(f"Recipe {each}: {error}")
                 results.append({"name": each, "error": str(error)})
@@ -73,18 +73,18 @@ def _refresh(publisher: "Publisher", recipe: "Recipe", is_quiet: bool) -> dict[s
     manifest = None if publisher.force or publisher.fresh else publisher.find_unchanged(recipe)
     if manifest is None:
         return _publish(publisher, recipe, is_quiet)
+    live = publisher.store.state(recipe.name).live
     if not is_quiet:
-        live = publisher.store.state(recipe.name).live
-        standing = "" if live == manifest.version else f", which is not live ({live} is)"
+        standing = "" if live == manifest.version else f", which is not live ({live or 'none'} is)"
         say(f"{recipe.name}: unchanged since version {manifest.version}{standing}. --force trains it again.")
-    return as_dict(manifest) | {"unchanged": True}
+    return as_dict(manifest) | {"unchanged": True, "is_live": live == manifest.version}
 
 
 def _publish(publisher: "Publisher", recipe: "Recipe", is_quiet: bool) -> dict[str, Any]:
     with progress_line(recipe.name) as progress:
         done = publisher.publish(recipe, progress)
     if not is_quiet:
-        say(f"{done.report}\n{done.verdict}\n" if done.is_live else done.report)
-    if not done.is_live:
+        say(done.report if done.held_back else f"{done.report}\n{done.verdict}\n")
+    if done.held_back:
         say(done.verdict, err=True)
-    return as_dict(done.manifest) | {"unchanged": False}
+    return as_dict(done.manifest) | {"unchanged": False, "is_live": done.is_live}

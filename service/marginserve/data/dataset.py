@@ -13,6 +13,11 @@ from marginserve.core.prediction import Label
 from marginserve.data.classes import check_classes, model_order
 
 
+def some_rows(count: int, limit: int) -> Ints:
+    """At most `limit` positions among `count`, ascending, and always the same ones."""
+    return np.sort(np.random.default_rng(0).choice(count, min(count, limit), replace=False))
+
+
 @dataclass(frozen=True, eq=False)
 class Dataset:
     features: Features  # They have read the rows, but have not learned from any.
@@ -45,9 +50,7 @@ class Dataset:
 
     def sample(self, limit: int) -> Self:
         """At most `limit` rows, always the same ones."""
-        if len(self) <= limit:
-            return self
-        return self.take(np.sort(np.random.default_rng(0).choice(len(self), limit, replace=False)))
+        return self if len(self) <= limit else self.take(some_rows(len(self), limit))
 
     def ready_to_train(self, positive: object) -> Self:
         """With its classes checked, and in the order that a model keeps them."""

@@ -9,6 +9,7 @@ from msgspec import Struct, field
 
 from marginserve.core.description import Description
 from marginserve.data.source import Source
+from marginserve.release.gate.scorecard import Scorecard
 from marginserve.store.versions import Receipt
 from marginserve.training.evaluation import Epoch, Evaluation, Importance, Latest
 from marginserve.training.search.results import Search
@@ -38,7 +39,7 @@ class FitRecord(Struct):
 
 
 class Manifest(Receipt, kw_only=True):
-    held_back: list[str]  # The gate's reasons. Empty if it went live.
+    held_back: list[str]  # The gate's reasons. Empty if it passed.
     data: DataRecord
     source: Source
     chosen: dict[str, Any]  # The searchable options, as they were fitted.
@@ -53,3 +54,6 @@ class Manifest(Receipt, kw_only=True):
     words: list[list[str]] = field(default_factory=list)  # With text, the strongest for each class in order.
     latest: Latest | None = None  # Only where the latest rows did clearly worse.
     warnings: list[str] = field(default_factory=list)
+    scorecard: Scorecard | None = None  # None if no row could be held out.
+    # For each watched column: the share of the doubt about a class that is left once that column alone is known.
+    doubt_left: dict[str, float] = field(default_factory=dict)

@@ -1,5 +1,6 @@
 """A recipe becomes a version in the store, and goes live if the gate lets it."""
 
+import shlex
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -18,11 +19,11 @@ from marginserve.release.recipe import Recipe, as_json_data
 from marginserve.release.report.text import version_report
 from marginserve.release.strongest_words import strongest_words
 from marginserve.store.model_format import FORMAT
-from marginserve.store.versions import MODEL_FILE, Store, Stored, checksum, pack
+from marginserve.store.versions import MODEL_FILE, Store, Stored, checksum, default_root, pack
 from marginserve.training.search.results import Search
 
 if TYPE_CHECKING:
-    from marginserve.release.trained import Trained
+    from marginserve.release.gate.candidate import Candidate
     from marginserve.training.fitting.threads import Progress
 
 REPORT_FILE = "report.html"
@@ -37,7 +38,7 @@ class Published:
         name: Its name in the store.
         version: Its number there.
         is_live: Whether it is now the one served.
-        held_back: If it is not, the gate's reasons.
+        held_back: The gate's reasons, if it has any.
         test_accuracy: None if no rows were held out.
         warnings: Sentences about what looks wrong with the model or its test.
         manifest: All that `--json` prints, as attributes.
@@ -51,7 +52,7 @@ class Published:
 
     model: Model
     manifest: Manifest
-    report_path: Path
+    store: Store
 
     @property
     def name(self) -> str:
@@ -63,7 +64,7 @@ class Published:
 
     @property
     def is_live(self) -> bool:
-        return not self.manifest.held_back
+        return self.manifest.options["activate"] and not self.held_back
 
     @property
     def held_back(self) -> list[str]:
@@ -78,6 +79,10 @@ class Published:
         return self.manifest.warnings
 
     @property
+    def report_path(self) -> Path:
+        return self.store.root / self.name / str(self.version) / REPORT_FILE
+
+    @property
     def report(self) -> str:
         return f"{version_report(self.manifest)}\n\nReport: {self.report_path}"
 
@@ -86,8 +91,11 @@ class Published:
         title = f"{self.name} version {self.version}"
         if self.is_live:
             return f"{title} is live."
-        remedy = f"To use it anyway: marginserve models activate {self.name} {self.version}"
-        return "\n".join([f"{title} is saved but not live.", *self.held_back, remedy])
+        elsewhere = "" if self.store.root == default_root() else f" --store {shlex.quote(str(self.store.root))}"
+        command = f"marginserve models activate {self.name} {self.version}{elsewhere}"
+        if not self.held_back:
+            return f"{title} is saved and not live, as asked. To make it live: {command}"
+        return "\n".join([f"{title} is saved but not live.", *self.held_back, f"To use it anyway: {command}"])
 
     def __repr__(self) -> str:
         return f"{self.report}\n{self.verdict}"
@@ -121,7 +129,8 @@ class Publisher:
 
     def publish(self, recipe: Recipe, progress: "Progress | None" = None) -> Published:
         # These load the compiler, which an unchanged recipe can do without.
-        from marginserve.release.gate import objections
+        from marginserve.release.gate.candidate import Candidate
+        from marginserve.release.gate.review import objections
         from marginserve.release.report.page import render_page
         from marginserve.release.row_hashes import hashes_file
         from marginserve.release.trained import Live, train
@@ -131,14 +140,15 @@ class Publisher:
         name, live = recipe.name, None if self.fresh else self._live(recipe.name)
         with announce_compiling(progress):
             trained = train(recipe, Live(live.model, self._choice(live)) if live else None, progress, self.scheduler)
-        files = {MODEL_FILE: pack(trained.model, trained.profile()), **hashes_file(trained.train_hashes)}
+        candidate = Candidate.of(trained)
+        files = {MODEL_FILE: pack(trained.model, candidate.profile), **hashes_file(trained.train_hashes)}
         warnings = find_warnings(trained)
         with self.store.next_version(name) as version:
-            live = None if self.force else self._live(name, live)
-            held_back = objections(trained, live, self.store) if live else []
-            manifest = _manifest(trained, version, checksum(files[MODEL_FILE]), held_back, warnings)
-            self.store.save(manifest, files | {REPORT_FILE: render_page(trained, manifest).encode()}, not held_back)
-        return Published(trained.model, manifest, self.store.path(name, version) / REPORT_FILE)
+            held_back = [] if self.force else objections(candidate, self._live(name, live), self.store)
+            manifest = _manifest(candidate, version, checksum(files[MODEL_FILE]), held_back, warnings)
+            done = Published(trained.model, manifest, self.store)
+            self.store.save(manifest, files | {REPORT_FILE: render_page(trained, manifest).encode()}, done.is_live)
+        return done
 
     def _choice(self, live: Stored) -> dict[str, Any]:
         try:
@@ -155,8 +165,9 @@ class Publisher:
 
 
 def _manifest(
-    trained: "Trained", version: int, model_sha256: str, held_back: list[str], warnings: list[str]
+    candidate: "Candidate", version: int, model_sha256: str, held_back: list[str], warnings: list[str]
 ) -> Manifest:
+    trained = candidate.trained
     recipe, fitted = trained.recipe, asdict(trained.options)
     test_file = None if recipe.test is None else data_name(recipe.test)
     chosen = {
@@ -185,6 +196,8 @@ def _manifest(
         words=strongest_words(trained.model, trained.train),
         latest=trained.latest,
         warnings=warnings,
+        scorecard=candidate.scorecard,
+        doubt_left=candidate.doubt_left,
     )
 
 

@@ -77,7 +77,9 @@ class Recipe:
     def has_settings(self, recorded: Mapping[str, Any], fixed: list[str] | None) -> bool:
         """A version from before an option existed was trained with its default, and did not record what was `fixed`."""
         return fixed in (None, self.fixed) and all(
-            recorded.get(key, as_json_data(DECLARED[key].default)) == value for key, value in self.settings.items()
+            recorded.get(key, as_json_data(DECLARED[key].default)) == value
+            for key, value in self.settings.items()
+            if key != "activate"  # It makes no other model.
         )
 
     @cached_property

@@ -28,9 +28,9 @@ class RecipeFile:
             )
         return list(self._tables) if only is None else [only]
 
-    def recipe(self, name: str) -> Recipe:
+    def recipe(self, name: str, **overrides: Any) -> Recipe:
         table = self._tables[name]
         if not isinstance(table, dict) or not isinstance(table.get("data"), str):
             raise OptionError('it must be a table that names its file, such as data = "churn.csv".')
         given = {key.replace("-", "_"): value for key, value in table.items() if key != "data" and value != []}
-        return Recipe.of(name, table["data"], given, self._path.parent)
+        return Recipe.of(name, table["data"], given | overrides, self._path.parent)

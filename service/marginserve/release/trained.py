@@ -12,7 +12,7 @@ import numpy as np
 from marginserve.core.model import Model
 from marginserve.core.prediction import Prediction
 from marginserve.core.profile import Profile
-from marginserve.data.dataset import Dataset
+from marginserve.data.dataset import Dataset, some_rows
 from marginserve.data.files import data_name, naming
 from marginserve.data.kind_inference import FREE_TEXT
 from marginserve.data.readers.batch import Batch
@@ -38,6 +38,7 @@ from marginserve.training.splits import hold_out
 # With no test rows, this many training rows show how the scores fall.
 MAX_SAMPLE_ROWS = 2000
 MAX_PROFILE_ROWS = 10_000
+MAX_GATE_ROWS = 4000
 
 
 class Live(NamedTuple):
@@ -56,11 +57,17 @@ class Trained:
     train: Dataset
     test: Dataset  # May be empty.
     raw_test: Batch  # The same rows, for the live model to read in its own way.
+    raw_sample: Batch  # Likewise, those of `sample`.
     search: Search | None
     out_of_fold: OutOfFold | None
     epochs: list[Epoch]
     latest: Latest | None
     seconds: float
+
+    @cached_property
+    def sample(self) -> Dataset:
+        """The training rows that the gate looks at."""
+        return self.train.sample(MAX_GATE_ROWS)
 
     @cached_property
     def checked(self) -> Dataset:
@@ -101,7 +108,7 @@ class Trained:
 
 
 def train(recipe: Recipe, live: Live | None, progress: Progress | None, scheduler: str | None) -> Trained:
-    source, train_set, test_set, raw_test, dated = _read_and_split(recipe, live and live.model)
+    source, train_set, test_set, raw_test, raw_sample, dated = _read_and_split(recipe, live and live.model)
     source.notes += recipe.idle_notes()
     started = time.perf_counter()
     space = Space(train_set, recipe.options, recipe.grid, recipe.is_open)
@@ -121,6 +128,7 @@ def train(recipe: Recipe, live: Live | None, progress: Progress | None, schedule
         train_set,
         test_set,
         raw_test,
+        raw_sample,
         search,
         out_of_fold,
         epochs,
@@ -134,6 +142,7 @@ class _Parts(NamedTuple):
     train: Dataset
     test: Dataset
     raw_test: Batch
+    raw_sample: Batch
     dated: tuple[str, Dataset] | None  # A column of dates that was left out, and some rows with its times.
 
 
@@ -164,11 +173,13 @@ def _read_and_split(recipe: Recipe, live: Model | None, helpful: Sequence[str] =
         source.left_out |= dict.fromkeys(untried, NO_HELP)
     source.notes += [f"{shorten(name)} is used as free text, since it clearly helps." for name in helpful]
     if recipe.test is not None:
-        return _Parts(source, *_with_test_data(recipe, data._replace(dataset=dataset)), dated)
+        raw_sample = data.raw.take(some_rows(len(dataset), MAX_GATE_ROWS))
+        return _Parts(source, *_with_test_data(recipe, data._replace(dataset=dataset)), raw_sample, dated)
     if copies and len(test_rows):
         source.notes.append(f"Kept {counted(copies.rows, 'repeated row')} on one side of the split with the original.")
+    raw_sample = data.raw.take(train_rows[some_rows(len(train_rows), MAX_GATE_ROWS)])
     data = data._replace(raw=data.raw.take(test_rows))  # The other raw rows are freed before anything is copied.
-    return _Parts(source, dataset.take(train_rows), dataset.take(test_rows), data.raw, dated)
+    return _Parts(source, dataset.take(train_rows), dataset.take(test_rows), data.raw, raw_sample, dated)
 
 
 def _with_test_data(recipe: Recipe, data: TrainingData) -> tuple[Dataset, Dataset, Batch]:

@@ -19,12 +19,12 @@ CLEARLY = 2.0  # Standard errors.
 
 def find_warnings(trained: Trained) -> list[str]:
     found = [_leak(trained), _later_is_worse(trained), _collapse(trained)]
-    if (answers := _held_out_answers(trained)) is not None:
+    if (answers := held_out_answers(trained)) is not None:
         found += [_no_skill(trained, answers), _never_predicted(trained, answers)]
     return [warning for warning in found if warning]
 
 
-def _held_out_answers(trained: Trained) -> Answers | None:
+def held_out_answers(trained: Trained) -> Answers | None:
     """The test rows', and those out of fold too, since a small test alone says little."""
     model, parts = trained.model, []
     if len(trained.test):

@@ -5,6 +5,7 @@ NAME/1/model.joblib  manifest.json  and whatever else the publisher adds
 """
 
 import hashlib
+import os
 import re
 import shutil
 from collections.abc import Callable, Iterator, Mapping
@@ -67,6 +68,10 @@ def check_name(name: str) -> None:
             f"{shorten(name, 80)} cannot be a model's name. Use up to 64 letters, digits, dots, dashes and "
             "underscores, starting with a letter or digit, in --name."
         )
+
+
+def default_root() -> Path:
+    return Path(os.environ.get("MARGINSERVE_STORE") or "models")
 
 
 class Store:

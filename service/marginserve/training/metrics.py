@@ -69,8 +69,23 @@ def f1(answers: Answers) -> Floats:
     return _over_classes(answers, of_class, 0.0)
 
 
+def recall(answers: Answers) -> Floats:
+    return _over_classes(answers, lambda label: _mean_among(answers.winners == label, answers.labels == label), 0.0)
+
+
+def precision(answers: Answers) -> Floats:
+    """0 for a class that is never named."""
+
+    def of_class(label: int) -> Floats:
+        is_named = answers.winners == label
+        return _mean_among(answers.labels == label, is_named) if is_named.any() else np.zeros(len(is_named))
+
+    return _over_classes(answers, of_class, 0.0)
+
+
 METRICS: dict[str, Callable[[Answers], Floats]] = {
-    each.__name__: each for each in (accuracy, balanced_accuracy, auc, average_precision, f1, log_loss)
+    each.__name__: each
+    for each in (accuracy, balanced_accuracy, auc, average_precision, f1, recall, precision, log_loss)
 }
 
 

@@ -1,0 +1,106 @@
+"""The live version: what it recorded, and what it says about the new version's rows."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from marginserve.core.matrix import Ints, Mask
+from marginserve.data.dataset import Dataset
+from marginserve.data.readers.batch import Batch
+from marginserve.data.scored import BatchScorer
+from marginserve.errors import StoreError
+from marginserve.release.gate.scorecard import Scorecard, measures_of, rows_to_judge
+from marginserve.release.manifest import Manifest
+from marginserve.release.row_hashes import row_hashes, saved_hashes
+from marginserve.release.trained import Trained
+from marginserve.store.versions import Store, Stored
+from marginserve.training.evaluation import answers_of
+from marginserve.training.metrics import Answers
+from marginserve.training.repeats import Hashes
+
+SKILL_MEASURES = ("auc", "balanced_accuracy")  # The first that a version has is the surer sign.
+
+
+class Tried(NamedTuple):
+    """The live model's answers for some of the new rows."""
+
+    answers: Answers
+    rows: Ints  # Their positions. Those that it cannot score are left out.
+    offered: int
+
+
+@dataclass(frozen=True, eq=False)
+class Incumbent:
+    """Its features and classes must be those of `new`."""
+
+    stored: Stored
+    store: Store
+    new: Trained
+
+    @cached_property
+    def manifest(self) -> Manifest | None:
+        try:
+            return self.store.manifest(self.stored.name, self.stored.version, Manifest)
+        except StoreError:
+            return None
+
+    @cached_property
+    def record(self) -> Scorecard | None:
+        """On the rows that it held out."""
+        if (manifest := self.manifest) is None:
+            return None
+        return manifest.scorecard or (Scorecard.of_test(manifest.test) if manifest.test else None)
+
+    @property
+    def has_skill(self) -> bool:
+        """With no record, it is given the benefit of the doubt."""
+        record = self.record
+        return record is None or any(
+            record.over_chance(measure).exceeds(0.02, 3) for measure in SKILL_MEASURES if measure in record.figures
+        )
+
+    @cached_property
+    def on_sample(self) -> Tried:
+        """The new training rows, whether it trained on them or not."""
+        return self._try(self.new.sample, self.new.raw_sample)
+
+    @cached_property
+    def sample_card(self) -> Scorecard | None:
+        return self.scorecard(self.on_sample)
+
+    @cached_property
+    def on_fair_rows(self) -> Tried:
+        """A row that one model trained on and the other did not would favour the first.
+
+        They are test rows or, with none, training rows, for which the new model has its out-of-fold scores.
+        """
+        new, trained_on = self.new, saved_hashes(self.store, self.stored)
+        if len(new.test):
+            tried, hashes = self._try(new.test, new.raw_test), row_hashes(new.test)
+            is_fair = _among(hashes, trained_on) == _among(hashes, new.train_hashes)
+        else:
+            tried, is_fair = self.on_sample, ~_among(row_hashes(new.sample), trained_on)
+        kept = is_fair[tried.rows]
+        return Tried(tried.answers.take(kept), tried.rows[kept], tried.offered)
+
+    def scorecard(self, tried: Tried) -> Scorecard | None:
+        """None unless the rows have two classes or more."""
+        model = self.stored.model
+        if len(np.unique(tried.answers.labels)) < 2:
+            return None
+        return Scorecard.of(tried.answers, len(model.classes), measures_of(model))
+
+    def _try(self, dataset: Dataset, raw: Batch) -> Tried:
+        model = self.stored.model
+        offered = rows_to_judge(len(dataset), len(model.classes))
+        batch = raw if len(offered) == len(raw) else raw.take(offered)
+        prediction, scored = BatchScorer(model, model.features).score(batch)
+        return Tried(answers_of(prediction, dataset.labels[offered[scored]]), offered[scored], len(offered))
+
+
+def _among(hashes: Hashes, ordered: Hashes) -> Mask:
+    order, found = np.argsort(hashes), np.empty(len(hashes), dtype=bool)  # Sorted look-ups stay in the cache.
+    found[order] = np.append(ordered, np.uint64(0))[np.searchsorted(ordered, hashes[order])] == hashes[order]
+    return found

@@ -1,0 +1,101 @@
+"""Whether the new model answers worse than the live one."""
+
+import math
+
+import numpy as np
+
+from marginserve.option_types import Floors
+from marginserve.release.gate.candidate import Candidate
+from marginserve.release.gate.incumbent import SKILL_MEASURES, Incumbent
+from marginserve.release.gate.scorecard import Drop, Scorecard, credits, figure, measures_of, named
+from marginserve.training.evaluation import answers_of
+from marginserve.training.metrics import lead
+
+DEFAULT_MEASURES = ("accuracy", "balanced_accuracy", "auc")
+# The other measures hang on how often a rare class is named, which differs between healthy fits and follows its share.
+STEADY_MEASURES = ("accuracy", "auc")
+# With very many rows, a drop can be certain and still not matter.
+LEAST_STEADY_DROP, LEAST_OTHER_DROP = 0.01, 0.02
+# Figures from different rows also differ by drift, and those out of fold come from smaller fits.
+UNPAIRED_FACTOR = 2
+AGREES = 1.5  # Standard errors, for the fair rows to bear out a drop from the record.
+
+ADVICE = "Check what changed in the options and the data. If it is a trade that you mean, accept it."
+
+
+def clearly_worse(new: Candidate, live: Incumbent) -> list[str]:
+    """In any measure that decides, whatever it gains in another."""
+    card, fair, is_paired = new.scorecard, live.on_fair_rows, len(new.trained.test) > 0
+    if card is None:
+        return [
+            "It cannot be compared with the live version: it has no test rows, and too few rows for folds. "
+            "Check that the data is whole."
+        ]
+    measures = _deciding_measures(new, live)
+    direct = _paired(new, live, measures) if is_paired else _unpaired(card, live.scorecard(fair), measures)
+    if worse := [drop for drop in direct.values() if drop.exceeds(_least_drop(drop, is_paired))]:
+        rows = f"{len(fair.rows):,} test rows" if is_paired else "the new rows, which it was judged on out of fold"
+        return [_refusal(worse, f"on {rows}")]
+    # Fair rows that are most of the rows can show that the data got harder for both. A few cannot.
+    are_few = 2 * len(fair.rows) < fair.offered or not direct
+    if not are_few:
+        measures = [each for each in measures if each in STEADY_MEASURES and direct[each].exceeds(0, AGREES)]
+    by_record = _unpaired(card, live.record or (live.sample_card if are_few else None), measures)
+    worse = [drop for drop in by_record.values() if drop.exceeds(_least_drop(drop, is_paired=False))]
+    basis = "each on its own held-out rows" if live.record else "on rows that the live one may have trained on"
+    return [_refusal(worse, basis)] if worse else []
+
+
+def lost_skill(new: Candidate, live: Incumbent) -> list[str]:
+    """Labels that are noise make the two look alike on the new rows, so this goes by the live version's record."""
+    card, record = new.scorecard, live.record
+    if card is None or not live.has_skill:
+        return []
+    for measure in SKILL_MEASURES:
+        if measure not in card.figures or (skill := card.over_chance(measure)).exceeds(0.02):
+            continue
+        if record is None:
+            figures = f"{named(measure, skill.live)} is as good as guessing, and the live version kept no figure"
+        elif (drop := _unpaired(card, record, [measure]).get(measure)) and drop.exceeds(0.05, 2):
+            figures = f"{drop}, each on its own held-out rows"
+        else:
+            continue
+        return [f"It has no skill: {figures}. Check that the labels belong to their rows, and the model's options."]
+    return []
+
+
+def _deciding_measures(new: Candidate, live: Incumbent) -> list[str]:
+    validation = new.trained.recipe.validation
+    shared = [each for each in measures_of(new.trained.model) if each in measures_of(live.stored.model)]
+    asked = {validation.metric, *(Floors.split(bound)[0] for bound in validation.require)}
+    return [each for each in shared if each in asked] or [each for each in shared if each in DEFAULT_MEASURES]
+
+
+def _paired(new: Candidate, live: Incumbent, measures: list[str]) -> dict[str, Drop]:
+    trained, fair = new.trained, live.on_fair_rows
+    labels, drops = fair.answers.labels, {}
+    if not len(labels):
+        return {}
+    both = (fair.answers, answers_of(trained.prediction, trained.test.labels).take(fair.rows))
+    for measure in measures:
+        theirs, ours = (credits(measure, answers, len(trained.model.classes)) for answers in both)
+        gap, error = lead(theirs, ours)
+        # A few rows that all went one way have no spread, yet prove little. McNemar's test allows for it likewise.
+        deciding_rows = len(labels) - (0 if measure == "accuracy" else int(np.bincount(labels).max()))
+        error = math.hypot(error, gap / math.sqrt(max(1, deciding_rows)))
+        drops[measure] = Drop(measure, figure(theirs).value, figure(ours).value, error)
+    return drops
+
+
+def _unpaired(new: Scorecard, live: Scorecard | None, measures: list[str]) -> dict[str, Drop]:
+    figures = live.figures if live else {}
+    return {each: Drop.between(each, figures[each], new.figures[each]) for each in measures if each in figures}
+
+
+def _least_drop(drop: Drop, is_paired: bool) -> float:
+    least = LEAST_STEADY_DROP if drop.measure in STEADY_MEASURES else LEAST_OTHER_DROP
+    return least if is_paired else UNPAIRED_FACTOR * least
+
+
+def _refusal(drops: list[Drop], basis: str) -> str:
+    return f"It is clearly worse: {' and '.join(map(str, drops))}, {basis}. {ADVICE}"

@@ -1,0 +1,106 @@
+"""How a version did on rows that it was not fitted to. Its manifest keeps this, for its successor to be held to."""
+
+import math
+from collections.abc import Collection
+from typing import NamedTuple, Self
+
+import numpy as np
+from msgspec import Struct
+
+from marginserve.core.matrix import Floats, Ints
+from marginserve.core.model import Model
+from marginserve.data.dataset import some_rows
+from marginserve.training.evaluation import MAX_RANKED_CELLS, Evaluation
+from marginserve.training.metrics import METRICS, Answers, lead
+
+CLEARLY = 2.5  # Standard errors. Several measures are tried, and any one of them can hold a version.
+MAX_ROWS = 50_000
+
+OF_LABELS = ("accuracy", "balanced_accuracy", "f1", "recall", "precision")
+OF_RANKS = ("auc", "average_precision")
+
+
+class Figure(Struct):
+    value: float
+    error: float  # The standard error.
+
+
+class Drop(NamedTuple):
+    """One measure of the live version, beside that of the new one."""
+
+    measure: str
+    live: float
+    new: float
+    error: float  # Of the difference.
+
+    @classmethod
+    def between(cls, measure: str, live: Figure, new: Figure) -> Self:
+        return cls(measure, live.value, new.value, math.hypot(live.error, new.error))
+
+    @property
+    def size(self) -> float:
+        return self.new - self.live if self.measure == "log_loss" else self.live - self.new
+
+    def exceeds(self, least: float, errors: float = CLEARLY) -> bool:
+        return self.size > max(least, errors * self.error)
+
+    def __str__(self) -> str:
+        return f"{named(self.measure, self.new)} against the live {shown(self.measure, self.live)}"
+
+
+class Scorecard(Struct):
+    rows: int
+    figures: dict[str, Figure]
+    class_errors: list[float]  # 1 - F1, in the order of the model's classes.
+
+    @classmethod
+    def of(cls, answers: Answers, class_count: int, measures: Collection[str]) -> Self:
+        answers = answers.take(rows_to_judge(len(answers.labels), class_count))
+        labels, winners = answers.labels, answers.winners
+        hits, actual, said = (
+            np.bincount(each, minlength=class_count) for each in (labels[labels == winners], labels, winners)
+        )
+        figures = {measure: figure(credits(measure, answers, class_count)) for measure in measures}
+        return cls(len(labels), figures, (1 - 2 * hits / np.maximum(actual + said, 1)).round(4).tolist())
+
+    @classmethod
+    def of_test(cls, test: Evaluation) -> Self:
+        """For a version that kept only the results of its test."""
+        count = len(test.confusion)
+        labels, winners = np.divmod(np.arange(count**2).repeat(np.ravel(test.confusion)), count)
+        return cls.of(Answers(labels, winners, np.empty((len(labels), 0))), count, OF_LABELS)
+
+    def over_chance(self, measure: str) -> Drop:
+        """How far the balanced accuracy or the AUC would drop if the version were to guess."""
+        chance = 0.5 if measure == "auc" else 1 / len(self.class_errors)
+        return Drop.between(measure, self.figures[measure], Figure(chance, 0.0))
+
+
+def measures_of(model: Model) -> tuple[str, ...]:
+    """Those that its answers allow."""
+    if model.decision.calibration:
+        return (*OF_LABELS, *OF_RANKS, "log_loss")
+    return OF_LABELS + OF_RANKS if len(model.classes) == 2 else OF_LABELS
+
+
+def rows_to_judge(count: int, class_count: int) -> Ints:
+    return some_rows(count, min(MAX_ROWS, MAX_RANKED_CELLS // class_count))
+
+
+def credits(measure: str, answers: Answers, class_count: int) -> Floats:
+    if measure in OF_LABELS:  # These count the classes by the chances, which a model with no calibration lacks.
+        answers = answers._replace(chances=np.broadcast_to(0.0, (len(answers.labels), class_count)))
+    return METRICS[measure](answers)
+
+
+def figure(by_row: Floats) -> Figure:
+    value, error = lead(by_row, np.zeros(len(by_row)))
+    return Figure(abs(value), error)
+
+
+def shown(measure: str, value: float) -> str:
+    return f"{value:.3f}" if measure in (*OF_RANKS, "log_loss") else f"{value:.1%}"
+
+
+def named(measure: str, value: float) -> str:
+    return f"{measure.upper() if measure in ('auc', 'f1') else measure.replace('_', ' ')} {shown(measure, value)}"

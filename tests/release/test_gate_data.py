@@ -1,0 +1,167 @@
+"""The gate against exports that went wrong, and against the ordinary changes that it must let through."""
+
+import json
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.datasets import dump_svmlight_file
+
+import marginserve
+from tests.support import blobs, write
+from tests.texts import TOPICS, tickets
+
+
+def accounts(rows=800, seed=0, weights=(1.0, 1.0, 0.0), offset=-0.5):
+    """`refunds` is mostly 0, with a heavy tail. The label is noisy."""
+    random = np.random.default_rng(seed)
+    X, plan = random.normal(size=(rows, 3)), random.choice(["basic", "plus", "pro"], rows)
+    leaning = X @ weights + 0.5 * (plan == "pro") + offset + 0.7 * random.normal(size=rows)
+    columns = {"charges": 70 + 15 * X[:, 0], "balance": X[:, 1], "calls": np.exp(X[:, 2]), "plan": plan}
+    refunds = random.lognormal(size=rows) * (random.random(rows) < 0.12)
+    return pd.DataFrame(columns | {"refunds": refunds, "churn": np.where(leaning > 0, "yes", "no")})
+
+
+def reasons(data, store, **options):
+    return " ".join(marginserve.train(data, name="m", store=store, **({"kernel": "linear"} | options)).held_back)
+
+
+def shuffled(frame, label="churn", share=1.0):
+    random = np.random.default_rng(0)
+    return frame.assign(
+        **{label: frame[label].mask(random.random(len(frame)) < share, random.permutation(frame[label]))}
+    )
+
+
+def forget_summaries(store):
+    """Leaves the manifest with what release 0.1.0 wrote in it."""
+    file = store / "m" / "1" / "manifest.json"
+    manifest = json.loads(file.read_text())
+    write(file, json.dumps({key: manifest[key] for key in manifest.keys() - {"scorecard", "doubt_left", "fixed"}}))
+
+
+@pytest.fixture(scope="module", params=["with test rows", "with none", "with an old manifest"])
+def first_week(request, tmp_path_factory):
+    store = tmp_path_factory.mktemp("gate") / "store"
+    assert not reasons(accounts(), store, test_fraction=0 if request.param == "with none" else 0.2)
+    if "old" in request.param:
+        forget_summaries(store)
+    return store
+
+
+@pytest.fixture
+def live(first_week, store):
+    return shutil.copytree(first_week, store)
+
+
+def changed(**columns):
+    return lambda frame: frame.assign(**columns)
+
+
+BROKEN = {
+    "far fewer rows to train on: 6 against the live": lambda frame: frame.groupby("churn").head(4),
+    "far fewer rows to train on: 160 against the live": lambda frame: frame[:200],
+    "'charges' has gone constant: it is always 0, and ran from": changed(charges=0.0),
+    "'refunds' has gone constant": changed(refunds=0.0),
+    "'plan' has gone constant": changed(plan="pro"),
+    "'charges' has changed beyond recognition": changed(charges=lambda frame: frame["charges"] * 100),
+    "'charges' has changed beyond": changed(charges=lambda frame: frame["charges"] + 273),
+    "'balance' has changed beyond recognition": changed(balance=lambda frame: frame["balance"] * 100),
+    "'calls' has changed beyond recognition": changed(calls=lambda frame: frame["calls"] / 100),
+    "'refunds' has changed beyond recognition": changed(refunds=lambda frame: frame["refunds"] * 100),
+    "'refunds' has changed beyond": changed(refunds=lambda frame: frame["refunds"] / 100),
+    "'balance' is a gap or a value never seen in 100% of the rows, against the live 0%": changed(balance=np.nan),
+    "'plan' is a gap or a value never seen": changed(plan=lambda frame: "code " + frame["plan"]),
+    "labels are swapped": changed(churn=lambda frame: np.where(frame["churn"] == "yes", "no", "yes")),
+    "labels belong to their rows": shuffled,
+    "The live model too falls to": lambda frame: shuffled(frame, share=0.6),
+    "'charges' suddenly gives the label away": changed(
+        charges=lambda frame: frame["charges"] * (frame["churn"] == "no")
+    ),
+    "'plan' suddenly gives the label away": changed(
+        plan=lambda frame: frame["plan"].mask(frame["churn"] == "yes", "x")
+    ),
+}
+
+
+@pytest.mark.parametrize("reason", BROKEN)
+def test_broken_data_is_held_with_its_cause(live, reason):
+    assert reason in reasons(BROKEN[reason](accounts(seed=1)), live)
+
+
+HEALTHY = {
+    "the same rows": accounts,
+    "half as many rows": lambda: accounts(400, 1),
+    "a growing file": lambda: pd.concat([accounts(), accounts(100, 1)]),
+    "another feature matters": lambda: accounts(seed=1, weights=(1.0, 0.0, 1.0)),
+    "the classes' shares move": lambda: accounts(seed=1, offset=0.3),
+    "prices rise": lambda: accounts(seed=1).assign(charges=lambda frame: 1.3 * frame["charges"]),
+    "a new category": lambda: pd.concat([accounts(600, 1), accounts(200, 2).assign(plan="team")]),
+    "some gaps": lambda: pd.concat([accounts(650, 1), accounts(150, 2).assign(calls=np.nan)]),
+}
+
+
+@pytest.mark.parametrize("change", HEALTHY)
+def test_ordinary_change_goes_live(live, change):
+    assert reasons(HEALTHY[change](), live) == ""
+
+
+@pytest.mark.parametrize("test_fraction", [0, 0.2])
+@pytest.mark.parametrize("seed", [0, 1], ids=["the same rows", "fresh rows"])
+def test_a_memorising_model_is_held_though_no_row_may_be_fair(live, seed, test_fraction):
+    assert "clearly worse" in reasons(accounts(seed=seed), live, kernel="rbf", gamma=1000, test_fraction=test_fraction)
+    assert reasons(accounts(seed=seed), live, test_fraction=test_fraction) == ""
+
+
+def test_a_live_version_that_kept_no_figure_is_still_defended(store):
+    reasons(accounts(), store, test_fraction=0)
+    forget_summaries(store)
+    assert "may have trained on" in reasons(accounts(), store, kernel="rbf", gamma=1000)
+    assert "no skill" in reasons(shuffled(accounts(seed=1)), store)
+    assert reasons(accounts(), store) == ""
+
+
+def test_good_data_replaces_a_live_version_that_learned_noise(store):
+    reasons(shuffled(accounts()), store)
+    assert reasons(accounts(seed=1), store) == ""
+
+
+def test_a_column_that_always_told_the_label_is_no_leak_when_the_model_improves(store):
+    first, second = (accounts(seed=seed, weights=(30.0, 0, 0)) for seed in (0, 1))
+    reasons(first, store, kernel="rbf", gamma=1000)
+    assert reasons(second, store) == ""
+
+
+def test_copies_of_rows_are_no_leak(live):
+    assert "gives the label away" not in reasons(pd.concat([accounts(300, 1)] * 8), live)
+
+
+def test_two_of_several_classes_swapped(store):
+    first, second = (pd.DataFrame(X).add_prefix("x").assign(y=y) for X, y in (blobs(600, 5, 4, 0.3, s) for s in (0, 1)))
+    reasons(first, store)
+    assert "labels are swapped" in reasons(second.replace({"y": {0: 1, 1: 0}}), store)
+    assert reasons(second, store) == ""
+
+
+def test_texts(store):
+    def week(seed):
+        return shuffled(tickets(400, seed), "topic", 0.2)
+
+    reasons(week(0), store)
+    assert "'text' has changed beyond" in reasons(week(1).assign(text=lambda frame: frame["text"].str[::-1]), store)
+    stamps = {topic: f" {words[0]} {words[1]} {words[0]}" for topic, words in TOPICS.items()}
+    leaky = week(1).assign(text=lambda frame: frame["text"] + frame["topic"].map(stamps))
+    assert "'text' suddenly gives the label away" in reasons(leaky, store)
+    assert reasons(week(1), store) == ""
+
+
+def test_sparse_rows(store, tmp_path):
+    def week(seed, change=lambda X, y: (X, y)):
+        dump_svmlight_file(*change(*blobs(600, 8, noise=2, seed=seed)), str(tmp_path / "rows"), zero_based=False)
+        return tmp_path / "rows"
+
+    reasons(week(0), store)
+    assert "labels are swapped" in reasons(week(1, lambda X, y: (X, 1 - y)), store)
+    assert "'9' suddenly gives the label away" in reasons(week(1, lambda X, y: (np.column_stack([X, y]), y)), store)
+    assert reasons(week(1), store) == ""
