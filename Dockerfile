@@ -12,7 +12,8 @@ RUN /opt/marginserve/bin/pip install --no-cache-dir --no-deps /src
 FROM ${BASE}
 COPY --from=build /opt/marginserve /opt/marginserve
 # A new volume takes its owner from the folder that it is mounted on.
-RUN useradd --uid 10001 --no-create-home marginserve && install -d -o marginserve /models /var/cache/marginserve
+RUN useradd --uid 10001 --no-create-home marginserve && install -d -o marginserve /models /var/cache/marginserve \
+    && install -d -o marginserve -m 700 /predictions
 ENV PATH=/opt/marginserve/bin:/usr/local/bin:/usr/bin:/bin \
     MARGINSERVE_STORE=/models \
     MARGINSERVE_BIND=0.0.0.0:8000 \

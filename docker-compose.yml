@@ -20,7 +20,10 @@ x-server: &server
     - MARGINSERVE_CLIENT_TIMEOUT
     - MARGINSERVE_DRIFT_WINDOW
     - MARGINSERVE_ACCESS_LOG
-  volumes: ["models:/models:ro"]
+    - MARGINSERVE_PREDICTION_LOG  # /predictions turns it on.
+    - MARGINSERVE_PREDICTION_LOG_MB
+    - MARGINSERVE_LOG_FEATURES
+  volumes: ["models:/models:ro", "predictions:/predictions"]
   depends_on:
     trainer: {condition: service_completed_successfully}
   restart: unless-stopped
@@ -37,6 +40,7 @@ services:
     environment: [MARGINSERVE_RECIPES=/project/models/recipes.toml]
     volumes:
       - models:/models
+      - predictions:/predictions:ro
       - compiled:/var/cache/marginserve
       - ./models:/project/models:ro
       - ${MARGINSERVE_DATA:-./data}:/project/data:ro
@@ -99,5 +103,6 @@ services:
 
 volumes:
   models:
+  predictions:
   compiled:
   prometheus:

@@ -38,12 +38,16 @@ groups:
         labels: {severity: warning}
         annotations: {summary: "A version of {{ $labels.model }} fails to load."}
       - alert: MarginserveFeatureDrift
-        expr: max by (model, feature) (marginserve_feature_drift) > 0.25
+        expr: max by (model, role, feature) (marginserve_feature_drift) > 0.25
         for: 5m
         labels: {severity: warning}
         annotations: {summary: "{{ $labels.feature }} has drifted from what {{ $labels.model }} was trained on."}
       - alert: MarginserveScoreDrift
-        expr: max by (model) (marginserve_score_drift) > 0.25
+        expr: max by (model, role) (marginserve_score_drift) > 0.25
         for: 5m
         labels: {severity: warning}
         annotations: {summary: "The scores of {{ $labels.model }} have drifted from those of its test rows."}
+      - alert: MarginservePredictionsNotLogged
+        expr: increase(marginserve_prediction_log_lines_total{outcome="dropped"}[10m]) > 0
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.instance }} is dropping lines of the prediction log."}

@@ -22,6 +22,7 @@ from click.testing import CliRunner
 from prometheus_client.parser import text_string_to_metric_families
 
 from marginserve.cli.main import cli
+from marginserve.store.log_folder import log_files
 
 ROOT = Path(__file__).parent.parent
 MARGINSERVE = str(Path(sys.executable).with_name("marginserve"))
@@ -83,6 +84,10 @@ def customers(rows=300, seed=0):
 
 def records(frame):
     return json.loads(frame.to_json(orient="records"))
+
+
+def log_lines(folder):
+    return [json.loads(line) for file in log_files(folder) for line in file.read_text().splitlines()]
 
 
 def program(name):

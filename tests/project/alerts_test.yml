@@ -13,6 +13,8 @@ tests:
       - {series: 'marginserve_model_load_error{model="m"}', values: 0x20}
       - {series: 'marginserve_feature_drift{model="m",feature="age"}', values: 0.02x13 0.9 0.9 0.02x5}
       - {series: 'marginserve_score_drift{model="m"}', values: 0.02x20}
+      - {series: 'marginserve_prediction_log_lines_total{outcome="written"}', values: 0+1000x20}
+      - {series: 'marginserve_prediction_log_lines_total{outcome="dropped"}', values: 0 7x19}
     promql_expr_test:
       - {expr: 'ALERTS{alertstate="firing"}', eval_time: 15m, exp_samples: []}
   - name: everything wrong
@@ -29,6 +31,7 @@ tests:
       - {series: 'marginserve_model_load_error{model="m"}', values: 1x20}
       - {series: 'marginserve_feature_drift{model="m",feature="age"}', values: 0.9x20}
       - {series: 'marginserve_score_drift{model="m"}', values: 0.9x20}
+      - {series: 'marginserve_prediction_log_lines_total{outcome="dropped"}', values: 0x12 1x7}
     promql_expr_test:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 15m
@@ -41,3 +44,4 @@ tests:
           - {labels: '{alertname="MarginserveLoadFailed"}', value: 1}
           - {labels: '{alertname="MarginserveFeatureDrift"}', value: 1}
           - {labels: '{alertname="MarginserveScoreDrift"}', value: 1}
+          - {labels: '{alertname="MarginservePredictionsNotLogged"}', value: 1}

@@ -88,7 +88,11 @@ def test_losing_one_of_two_replicas_fails_no_request(zoo, tmp_path):
 def test_compose_publishes_on_loopback_and_serves_from_a_read_only_store():
     services = yaml.safe_load((ROOT / "docker-compose.yml").read_text())["services"]
     assert all(port.startswith("127.0.0.1:") for service in services.values() for port in service.get("ports", []))
-    assert services["service"]["volumes"] == services["replica"]["volumes"] == ["models:/models:ro"]
+    assert (
+        services["service"]["volumes"]
+        == services["replica"]["volumes"]
+        == ["models:/models:ro", "predictions:/predictions"]
+    )
     shipped = [
         volume.split(":")[0] for service in services.values() for volume in service["volumes"] if volume[0] == "."
     ]

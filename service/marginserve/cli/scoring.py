@@ -8,7 +8,7 @@ import click
 
 from marginserve.cli.flags import json_flag, option_flags, store_flag
 from marginserve.cli.output import as_dict, report_error, say, say_json
-from marginserve.errors import counted
+from marginserve.errors import OptionError, counted
 from marginserve.options import Reading
 
 if TYPE_CHECKING:
@@ -39,12 +39,39 @@ def predict(ids: tuple[str, ...], probabilities: bool, **flags: Any) -> None:
 @click.argument("name")
 @click.argument("data", type=click.Path(path_type=Path, readable=False))
 @click.option("--label", metavar="COLUMN", help="By default the one that training used.")
+@click.option(
+    "--log", type=click.Path(path_type=Path), metavar="DIR", help="Measure the answers in this prediction log instead."
+)
+@click.option("--id", "id_column", metavar="COLUMN", help="With --log, DATA's column of ids. By default the model's.")
 @version_flag
 @option_flags(Reading)
 @store_flag
 @json_flag
-def evaluate(label: str | None, as_json: bool, **flags: Any) -> None:
-    """Measure a model on the labelled rows of DATA."""
+def evaluate(label: str | None, log: Path | None, id_column: str | None, as_json: bool, **flags: Any) -> None:
+    """Measure a model on the labelled rows of DATA. With --log, DATA needs only ids and their true labels."""
+    if log:
+        _evaluate_log(log, id_column, label, as_json, flags)
+    elif id_column:
+        raise OptionError("--id joins the labels to a prediction log, so it needs --log DIR.")
+    else:
+        _evaluate_rows(label, as_json, flags)
+
+
+def _evaluate_log(log: Path, id_column: str | None, label: str | None, as_json: bool, flags: dict[str, Any]) -> None:
+    from marginserve.release.live_accuracy import measure_log
+    from marginserve.release.report.live import live_report
+    from marginserve.store.versions import Store
+
+    store, reading = Store(flags["store"]), _reading(flags)
+    result = measure_log(store, flags["name"], flags["version"], log, flags["data"], reading, id_column, label)
+    if as_json:
+        say_json(as_dict(result))
+    else:
+        say(live_report(result))
+    _say_notes(result.notes)
+
+
+def _evaluate_rows(label: str | None, as_json: bool, flags: dict[str, Any]) -> None:
     from marginserve.release.report.text import evaluation_report
 
     run = _start(flags)
@@ -62,13 +89,20 @@ def _start(flags: dict[str, Any]) -> "ScoringRun":
     from marginserve.release.scoring import ScoringRun
     from marginserve.store.versions import Store
 
-    reading = Reading(**{name: flags[name] for name in Reading.declared()})
-    return ScoringRun(Store(flags["store"]), flags["name"], flags["version"], flags["data"], reading)
+    return ScoringRun(Store(flags["store"]), flags["name"], flags["version"], flags["data"], _reading(flags))
+
+
+def _reading(flags: dict[str, Any]) -> Reading:
+    return Reading(**{name: flags[name] for name in Reading.declared()})
+
+
+def _say_notes(notes: list[str]) -> None:
+    for note in notes:
+        say(f"Note: {note}", err=True)
 
 
 def _finish(run: "ScoringRun", consequence: str) -> None:
-    for note in run.notes:
-        say(f"Note: {note}", err=True)
+    _say_notes(run.notes)
     if run.scorer.refused:
         say("\n".join(run.scorer.reasons), err=True)
         report_error(f"{run.path}: {counted(run.scorer.refused, 'row')} cannot be scored. {consequence}")

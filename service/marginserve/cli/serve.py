@@ -32,6 +32,9 @@ def _setting(flag: str, **details: Any) -> Callable[[F], F]:
 @_setting("--client-timeout", type=_ABOVE_ZERO, help="Seconds after which an idle or stalled connection is dropped.")
 @_setting("--drift-window", type=_ABOVE_ZERO, help="Seconds of recent traffic that drift is measured on.")
 @_setting("--access-log", is_flag=True, help="Log every request, not only those that fail.")
+@_setting("--prediction-log", type=click.Path(path_type=Path), metavar="DIR", help="Write every answer to this folder.")
+@_setting("--prediction-log-mb", type=_ABOVE_ZERO, help="Past this size, the log's oldest files are removed.")
+@_setting("--log-features", is_flag=True, help="Put the rows' feature values in the prediction log too.")
 @store_flag
 def serve(api_keys_file: Path | None, **flags: Any) -> None:
     """Serve the store's live models over HTTP."""

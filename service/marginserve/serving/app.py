@@ -64,6 +64,7 @@ class App(Flask):
         request_id = current.environ.get("HTTP_X_REQUEST_ID")
         if not (request_id and _SANE_ID.fullmatch(request_id)):
             request_id = f"{random.getrandbits(96):024x}"
+        current.environ["marginserve.request_id"] = request_id
         try:
             if "marginserve.refusal" in current.environ:  # The server stopped reading the request.
                 raise current.environ["marginserve.refusal"]

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from marginserve.errors import OptionError
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -17,6 +19,13 @@ class Settings:
     client_timeout: float = 20
     drift_window: float = 300
     access_log: bool = False
+    prediction_log: Path | None = None
+    prediction_log_mb: float = 4096
+    log_features: bool = False
+
+    def __post_init__(self) -> None:
+        if self.log_features and not self.prediction_log:
+            raise OptionError("--log-features adds to the prediction log, so it needs --prediction-log DIR.")
 
     @property
     def max_body_bytes(self) -> int:

@@ -90,8 +90,11 @@ class Evaluation:
     thresholds: list[AtThreshold] | None = None
 
 
-def evaluate(answers: Answers, classes: tuple[Label, ...]) -> Evaluation:
-    result = _of_labels(count_confusions(answers.labels, answers.winners, len(classes)), classes)
+def evaluate(answers: Answers, classes: tuple[Label, ...], confusion: Ints | None = None) -> Evaluation:
+    """If the `answers` are only a sample, `confusion` counts all of them."""
+    if confusion is None:
+        confusion = count_confusions(answers.labels, answers.winners, len(classes))
+    result = evaluate_confusion(confusion, classes)
     is_calibrated = answers.chances.shape[1] > 1
     if is_calibrated:
         result = replace(result, log_loss=-float(metrics.log_loss(answers).mean()))
@@ -123,7 +126,7 @@ def _at_threshold(cuts: Cuts, chance: float) -> AtThreshold:
     )
 
 
-def _of_labels(confusion: Ints, classes: tuple[Label, ...]) -> Evaluation:
+def evaluate_confusion(confusion: Ints, classes: tuple[Label, ...]) -> Evaluation:
     actual, predicted, right = (each.tolist() for each in (confusion.sum(1), confusion.sum(0), confusion.diagonal()))
     rows, commonest = sum(actual), int(np.argmax(actual))
     results = [

@@ -19,7 +19,7 @@ def version_report(manifest: Manifest) -> str:
     if epochs := manifest.epochs:
         shown = epochs if len(epochs) <= 10 else [*epochs[:5], *epochs[-5:]]
         rows = [[each.epoch, percent(each.train_accuracy), percent(each.test_accuracy)] for each in shown]
-        lines += ["", *_table(["epoch", "train accuracy", "test accuracy"], rows)]
+        lines += ["", *text_table(["epoch", "train accuracy", "test accuracy"], rows)]
     if words := class_words(manifest):
         width = max(len(label) for label, _ in words)
         lines += ["", "The strongest words, of those that many rows share:"]
@@ -130,12 +130,12 @@ def evaluation_report(result: Evaluation, heading: str) -> str:
     if len(labels) <= MAX_MATRIX_CLASSES:
         header += ["predicted as:", *labels]
         rows = [[*row, "", *counts] for row, counts in zip(rows, result.confusion, strict=True)]
-    lines = [f"{heading} {accuracy_sentence(result)}", measures_sentence(result), "", *_table(header, rows)]
+    lines = [f"{heading} {accuracy_sentence(result)}", measures_sentence(result), "", *text_table(header, rows)]
     if cuts := result.thresholds:
         measures = [[name, *(percent(getattr(each, name)) for each in cuts)] for name in ("precision", "recall")]
         lines += [
             "",
-            *_table(
+            *text_table(
                 [f"{labels[0]} if its probability is at least", *(str(each.probability) for each in cuts)], measures
             ),
         ]
@@ -153,7 +153,7 @@ def percent(share: float | None) -> str:
     return "-" if share is None else f"{share:.1%}"
 
 
-def _table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> list[str]:
+def text_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> list[str]:
     cells = [[str(cell) for cell in row] for row in [header, *rows]]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in cells]

@@ -43,6 +43,12 @@ class RequestRows:
     def ids(self, column: str) -> list[RowId]:
         return read_ids(self.rows, column, self.locate)
 
+    def feature_values(self, served: Served) -> list[Any]:
+        field, names = served.derived(rows_field), served.model.features.names
+        rows = self.rows.tolist() if isinstance(self.rows, np.ndarray) else self.rows
+        objects = [row if type(row) is dict else field.as_object(row) for row in rows]
+        return [{name: row[name] for name in names} for row in objects] if names else objects
+
     def read(self, served: Served) -> Encoded:
         try:
             encoded: Encoded = served.derived(rows_field).deserialize(self.rows, locate=self.locate)
@@ -77,6 +83,10 @@ class RowsField(fields.Field[Encoded]):
 
     def _list_cells(self, rows: list[Any]) -> list[Cells]:
         """Raises if any row has the wrong shape, or any cell the wrong type."""
+        raise NotImplementedError
+
+    def as_object(self, row: Any) -> dict[str, Any]:
+        """A row by position, keyed by feature."""
         raise NotImplementedError
 
     def _row_details(self, row: Any, path: str) -> Iterator[Detail]:
@@ -117,7 +127,7 @@ class NamedRows(RowsField):
         elif forms == {list} and len(lengths) == 1:
             pickers = self._by_position[lengths.pop()]
         else:
-            return self._list_cells([self._as_object(row) for row in rows])
+            return self._list_cells([self.as_object(row) for row in rows])
         found: list[Cells] = []
         for kind, pick in zip(self._kinds, pickers, strict=True):
             cells = RowCells(list(chain.from_iterable(map(pick, rows))), len(kind.names))
@@ -126,7 +136,7 @@ class NamedRows(RowsField):
             found.append(cells)
         return found
 
-    def _as_object(self, row: Any) -> dict[str, Any]:
+    def as_object(self, row: Any) -> dict[str, Any]:
         if type(row) not in (list, dict):
             raise TypeError
         return row if type(row) is dict else dict(zip(self._orders[len(row)], row, strict=True))
@@ -140,7 +150,7 @@ class NamedRows(RowsField):
         elif type(row) is not list or len(row) not in self._orders:
             yield self._shape_detail(row, path)
             return
-        cells = self._as_object(row)
+        cells = self.as_object(row)
         for kind, at in self._features:
             name = kind.names[at]
             if type(cell := cells.get(name)) not in kind.json_types and (message := kind.type_fault(at, cell)):
@@ -160,7 +170,7 @@ class SparseRows(RowsField):
         self._kind = kind
 
     def _list_cells(self, rows: list[Any]) -> list[Cells]:
-        rows = [row if type(row) is dict else self._as_object(row) for row in rows]
+        rows = [row if type(row) is dict else self.as_object(row) for row in rows]
         keys, values = list(chain.from_iterable(rows)), list(chain.from_iterable(map(dict.values, rows)))
         column_of = {key: self._column(key) for key in set(keys)}
         if None in column_of.values() or not set(map(type, values)) <= NUMBER_TYPES:
@@ -171,7 +181,7 @@ class SparseRows(RowsField):
             MatrixCells(sparse((np.array(values, dtype=np.float64), columns, starts), (len(rows), self._kind.count)))
         ]
 
-    def _as_object(self, row: Any) -> dict[str, Any]:
+    def as_object(self, row: Any) -> dict[str, Any]:
         if type(row) is not list or len(row) != self._kind.count:
             raise ValueError
         cells = enumerate(row, self._kind.first_index)

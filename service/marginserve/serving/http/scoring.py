@@ -46,10 +46,11 @@ def score(
     text_cost = served.model.character_cost and served.model.character_cost * (request.content_length or 0)
     if explained or count * (row_cost + 10_000) + 3000 * chances + text_cost > MAX_INLINE_COST:
         leave_event_loop()
+    request_id = request.environ["marginserve.request_id"] if service.prediction_log else ""
     try:
         if canary:
-            return service.infer_with_canary(slot, rows, explained, every_class)
-        return service.infer(served, rows, explained, every_class)
+            return service.infer_with_canary(slot, rows, explained, every_class, request_id)
+        return service.infer(served, rows, explained, every_class, request_id)
     except RowError as error:
         fault = error.faults[0]
         raise invalid((rows.locate(int(fault.rows[0])), fault.problem)) from None

@@ -38,5 +38,8 @@ class RawRows(Protocol):
     def ids(self, column: str) -> list[RowId]:
         """None for a row that has none. Raises a DataError."""
 
+    def feature_values(self, served: Served) -> list[Any]:
+        """Of rows that this version has read: each by feature, without the columns that it ignores."""
+
     def read(self, served: Served) -> Encoded:
         """Raises a DataError."""

@@ -9,29 +9,46 @@ from marginserve.errors import DataError
 from marginserve.serving.models.registry import Slot
 from marginserve.serving.models.served import RawRows, Served
 from marginserve.serving.watch.metrics import Metrics
+from marginserve.serving.watch.prediction_log import PredictionLog, logged_fields
+from marginserve.store.log_lines import Line, ShadowAnswer
 
 ROWS_PER_FLUSH = 1000  # Past this, sampled rows are dropped so that callers never wait for a shadow.
 
 
 class ShadowScorer:
-    def __init__(self, metrics: Metrics) -> None:
-        self._metrics = metrics
-        self._waiting: deque[tuple[Served, RawRows, list[Any]]] = deque()
+    def __init__(self, metrics: Metrics, log: PredictionLog | None) -> None:
+        self._metrics, self._log = metrics, log
+        self._waiting: deque[tuple[Served, RawRows, list[Any], list[Line]]] = deque()
         self._room = ROWS_PER_FLUSH
 
-    def note(self, slot: Slot, rows: RawRows, prediction: Prediction) -> None:
+    def note(self, slot: Slot, rows: RawRows, prediction: Prediction, lines: list[Line]) -> list[Line]:
+        """The log's lines for the sampled rows wait here for the shadow's answer. Returns the others."""
         if slot.shadow and (room := self._room) > 0 and random.random() < slot.shadow_share:
             self._room -= len(rows)
-            self._waiting.append((slot.shadow, rows.first(room), prediction.label[:room].tolist()))
+            self._waiting.append((slot.shadow, rows.first(room), prediction.label[:room].tolist(), lines[:room]))
+            return lines[room:]
+        return lines
 
     def flush(self) -> None:
         for _ in range(len(self._waiting)):
-            candidate, rows, live_labels = self._waiting.popleft()
+            candidate, rows, live_labels, lines = self._waiting.popleft()
             try:
-                labels = candidate.model.predict(rows.read(candidate), every_class=False).label.tolist()
+                self._compare(candidate, rows, live_labels, lines)
             except DataError:
                 self._metrics.count_shadow(candidate.name, refused=len(rows))
-            else:
-                same = sum(ours == theirs for ours, theirs in zip(labels, live_labels, strict=True))
-                self._metrics.count_shadow(candidate.name, agree=same, disagree=len(labels) - same)
+            finally:
+                if self._log:
+                    self._log.add(lines)
         self._room = ROWS_PER_FLUSH
+
+    def _compare(self, candidate: Served, rows: RawRows, live_labels: list[Any], lines: list[Line]) -> None:
+        column = candidate.model.features.id_column
+        ids = rows.ids(column) if column else [None] * len(rows)
+        prediction = candidate.model.predict(rows.read(candidate), every_class=False)
+        same = sum(ours == theirs for ours, theirs in zip(prediction.label.tolist(), live_labels, strict=True))
+        self._metrics.count_shadow(candidate.name, agree=same, disagree=len(rows) - same)
+        if lines:
+            for line, row_id, *answer in zip(lines, ids, *logged_fields(prediction), strict=True):
+                line.shadow = ShadowAnswer(candidate.version, *answer)
+                if line.id is None:  # The candidate may be the first version to have an id.
+                    line.id = row_id

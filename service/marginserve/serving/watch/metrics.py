@@ -77,6 +77,7 @@ class Metrics:
         )
         self._failures = metric(Counter, "model_load_failures", "Failed attempts to load a version.", "model")
         self._shadow = metric(Counter, "shadow_predictions", "Rows that the shadow also scored.", "model", "outcome")
+        self._log_lines = metric(Counter, "prediction_log_lines", "Lines written or dropped.", "outcome")
 
     def count_request(self, route: str, status: int, seconds: float) -> None:
         self._requests(route, status).inc()
@@ -99,6 +100,10 @@ class Metrics:
     def count_shadow(self, name: str, agree: int = 0, disagree: int = 0, refused: int = 0) -> None:
         for outcome, count in (("agree", agree), ("disagree", disagree), ("refused", refused)):
             self._shadow(name, outcome).inc(count)
+
+    def count_log_lines(self, written: int = 0, dropped: int = 0) -> None:
+        self._log_lines("written").inc(written)
+        self._log_lines("dropped").inc(dropped)
 
     def exposition(self, registry: Registry, drift: DriftMonitor) -> bytes:
         everything = CollectorRegistry()

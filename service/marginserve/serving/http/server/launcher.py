@@ -21,11 +21,14 @@ from marginserve.serving.http.catalogue import example_request
 from marginserve.serving.http.server.worker import Worker
 from marginserve.serving.settings import Settings
 from marginserve.serving.watch.logs import LOGGING
+from marginserve.store.log_folder import LogFolder
 from marginserve.store.versions import Store
 
 
 def launch(settings: Settings) -> None:
     _check_address(settings.bind)
+    if settings.prediction_log:
+        LogFolder(settings.prediction_log, settings.prediction_log_mb).check_writable()
     # A new folder each time: the workers' counters add up in it, and must start from zero.
     folder = os.environ["PROMETHEUS_MULTIPROC_DIR"] = tempfile.mkdtemp(prefix="marginserve-")
     master = os.getpid()
