@@ -1,4 +1,4 @@
-"""The service under stalled clients and a long run, and what drift monitoring costs it."""
+"""The service under stalled clients and a long run, and what drift monitoring and the prediction log cost it."""
 
 import socket
 import statistics
@@ -28,13 +28,11 @@ def endurance(_data):
                 "check": "slowest of 100 requests beside 200 stalled connections",
                 "result": _beside_stalled(server, one),
             }
+            calls = {"1 row": one, "1,000 rows": many}
             with serve_ours(folder, one, (sys.executable, PROGRAMS / "without_drift.py")) as bare:
-                for size, call in (("1 row", one), ("1,000 rows", many)):
-                    costs = [1 - server.load(call, 1)[0] / bare.load(call, 1)[0] for _ in range(11)]
-                    yield {
-                        "check": f"throughput lost to drift monitoring, {size}",
-                        "result": f"{statistics.median(costs):.1%}",
-                    }
+                yield from _throughput_lost("drift monitoring", server, bare, calls)
+            with serve_ours(folder, one, flags=("--prediction-log", folder / "log")) as logging:
+                yield from _throughput_lost("the prediction log", logging, server, calls)
             before, sent, deadline = server.worker_mb(), 0, time.monotonic() + SOAK_SECONDS
             while sent < SOAK_REQUESTS and time.monotonic() < deadline:
                 sent += server.load(one, 10)[2]
@@ -42,6 +40,12 @@ def endurance(_data):
                 "check": f"memory before and after {sent:,} requests",
                 "result": f"{before:.1f} MB, {server.worker_mb():.1f} MB",
             }
+
+
+def _throughput_lost(cause, server, without, calls):
+    for size, call in calls.items():
+        costs = [1 - server.load(call, 1)[0] / without.load(call, 1)[0] for _ in range(11)]
+        yield {"check": f"throughput lost to {cause}, {size}", "result": f"{statistics.median(costs):.1%}"}
 
 
 def _beside_stalled(server, call):

@@ -35,9 +35,9 @@ def train_ours(folder, name, frame, *flags):
     return json.loads(subprocess.check_output([*command, "--json"]))
 
 
-def serve_ours(folder, probe, program=(MARGINSERVE,)):
+def serve_ours(folder, probe, program=(MARGINSERVE,), flags=()):
     port = free_port()
-    return running([*program, "serve", "--store", folder / "store", "--bind", f"127.0.0.1:{port}"], port, probe)
+    return running([*program, "serve", "--store", folder / "store", "--bind", f"127.0.0.1:{port}", *flags], port, probe)
 
 
 def mlserver_model(folder, name, model):
