@@ -41,7 +41,7 @@ def test_shadow_canary_promote_measure_and_roll_back(store, tmp_path):
 
     train(customers(), store, "--id", "id")
     with serving(store, "--prediction-log", log, workers=2) as server:
-        train(customers(40, seed=1), store, "--no-activate")
+        train(customers(seed=1), store, "--no-activate")
         assert day(["shadow", "m", 2, "--share", 1], version=1, shadow_version=2) == {1}
         command("models", "shadow", "m", "--off", "--store", store)
         assert day(["canary", "m", 2, "--share", 0.3], canary_version=2, shadow_version=None) == {1, 2}

@@ -63,15 +63,15 @@ def measure_log(
     join, reader = _Join(truth, classes), LogReader(folder)
     for lines in reader:
         join.add([line for line in lines if line.model == name])
+    skipped = [f"Skipped {counted(reader.unreadable, 'torn or unreadable line')} of the log."] * (reader.unreadable > 0)
     if not (results := [each for each in join.results() if version in (None, each.version)]):
         whose = name if version is None else f"{name} version {version}"
-        raise DataError(
+        cause = (
             f"No label matches an answer of {whose}. The log has {counted(join.lines, 'line')} for {name}, "
             f"{join.without_id:,} of them with no id. Callers must send the id, spelled as in {labels}."
         )
-    notes = truth.notes + join.notes()
-    if reader.unreadable:
-        notes.append(f"Skipped {counted(reader.unreadable, 'torn or unreadable line')} of the log.")
+        raise DataError(" ".join([cause, *skipped]))
+    notes = truth.notes + join.notes() + skipped
     unmatched = len(truth) - int(join.is_matched.sum())
     return LiveAccuracy(name, len(truth), unmatched, join.lines, join.lines - join.labelled, results, notes)
 
