@@ -78,8 +78,7 @@ class Numbers(Kind):
     def outliers(self, part: Floats) -> dict[str, Ints]:
         if self.limits is None:
             return {}
-        middles, reaches = self._middles_and_reaches
-        is_far = np.abs(part - middles) > reaches
+        is_far = (part < self.limits[:1]) | (part > self.limits[1:])
         if not np.count_nonzero(is_far):
             return {}
         return {self.names[at]: np.flatnonzero(is_far[:, at]) for at in np.flatnonzero(is_far.any(axis=0))}
@@ -155,11 +154,6 @@ class Numbers(Kind):
         if isinstance(self.form, Ramps):
             centre[: self._form_width] = self.form.centre
         return centre
-
-    @cached_property
-    def _middles_and_reaches(self) -> tuple[Floats, Floats]:
-        assert self.limits is not None
-        return self.limits.mean(axis=0), (self.limits[1] - self.limits[0]) / 2
 
 
 def _medians(columns: Floats) -> Floats:
