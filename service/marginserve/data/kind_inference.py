@@ -20,7 +20,7 @@ from marginserve.errors import DataError, listing, shorten
 
 MAX_CATEGORIES = 1000  # Unless the user asks for the column.
 MAX_LONG_CATEGORIES = 100  # More values as long as sentences are free text, however often they recur.
-SAMPLE_ROWS = 10_000
+SAMPLE_ROWS, FEW_ROWS = 10_000, 500
 
 EMPTY, CONSTANT, ROW_ID = "empty", "the same in every row", "a row number or id"
 DATES, NESTED, MANY_VALUES = "dates or times", "lists or objects", "an id or a code with too many values"
@@ -52,6 +52,8 @@ def infer_kind(name: str, position: int, column: Column, gap_words: frozenset[st
         return _dates(sample, gap_words)
     if column.declared:
         return _categories(column, gap_words, is_declared=True)
+    if text := _plainly_text(name, sample, gap_words):
+        return text
     # A million different words are slow to spell out, and a sample tells as much.
     finding = _of_words(name, sample, gap_words) if sample is not column else None
     if finding and finding.objection in (DATES, MANY_VALUES, FREE_TEXT):
@@ -65,6 +67,15 @@ def with_lone_text(findings: dict[int, Finding]) -> dict[int, Finding]:
         return findings
     text = Finding(Texts, note="is used as free text, since there is nothing else to learn from.")
     return {at: text if finding.is_prose else finding for at, finding in findings.items()}
+
+
+def _plainly_text(name: str, sample: Column, gap_words: frozenset[str]) -> Finding | None:
+    """Trying each of many texts as a number is slow. Where they hardly ever recur, a few tell as much."""
+    if len(sample) < 2 * FEW_ROWS or not np.isnan(sample.plain_numbers[:20]).all():
+        return None
+    few = sample.take(np.arange(FEW_ROWS) * len(sample) // FEW_ROWS)
+    finding = _of_words(name, few, gap_words) if len(few.distinct.spellings) > 0.95 * FEW_ROWS else None
+    return finding if finding and finding.objection == FREE_TEXT else None
 
 
 def _of_words(name: str, column: Column, gap_words: frozenset[str]) -> Finding | None:
