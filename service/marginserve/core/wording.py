@@ -59,7 +59,7 @@ def _words_of(part: Passages, run: slice) -> tuple[Any, Ints, Ints, Ints]:
     block = Block(part.texts[run])
     pairs, singles = np.flatnonzero(_run_together(block)), np.arange(len(block.word_starts))
     firsts, lasts, hashes = np.append(singles, pairs), np.append(singles, pairs + 1), block.word_hashes
-    cells = block.word_cells[firsts].astype(np.int64)
+    cells = block.word_cells[firsts]
     starts, stops = (
         places - block.cell_starts[cells] for places in (block.word_starts[firsts], block.word_stops[lasts])
     )

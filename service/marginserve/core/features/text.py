@@ -36,6 +36,7 @@ from marginserve.options import Options
 MAX_CHARACTERS = 250_000  # Of one text.
 MAX_WEIGHTS = 5_500_000  # Columns times classes. The rarest terms give way, which keeps a model small.
 FEW_COLUMNS = 30_000  # Terms that only one row has are kept if there is this much room for them all.
+FEW_VALUES = 1000
 PAIR_WEIGHT = 0.8  # Beside 1 for the words and 1 for the pieces.
 
 DRIFT_CHARACTERS = 1000  # Drift looks at no more of a text.
@@ -162,10 +163,14 @@ class Texts(Kind):
     def linear(self, weights: Matrix) -> Callable[[Passages], Floats]:
         scorer = LinearScorer(weights)
 
-        def score(counts: Counts) -> Floats:
+        def score(counts: Counts) -> Any:
             values, columns, starts = self._weighed(counts)
-            # SciPy would otherwise convert all the weights to the values' type.
-            return scorer.scores(csr(values.astype(weights.dtype, copy=False), columns, starts, self.width))
+            values = values.astype(weights.dtype, copy=False)  # Or SciPy would convert all the weights.
+            if len(starts) == 2 and len(values) < FEW_VALUES and isinstance(weights, np.ndarray):
+                # The same sums in the same order. Making a sparse matrix takes longer than they do.
+                terms = weights.take(columns, axis=0) * values[:, None]
+                return np.add.reduce(terms, axis=0, keepdims=True)
+            return scorer.scores(csr(values, columns, starts, self.width))
 
         return lambda part: np.concatenate([score(counts) for counts in part.counts()], dtype=np.float64)
 
@@ -258,7 +263,7 @@ def _openings(texts: Table) -> tuple[Ints, Ints]:
     """For each word near the start of a text: its cell, and its feature and hash in 44 bits."""
     part = Passages(np.frompyfunc(lambda text: text[:DRIFT_CHARACTERS], 1, 1)(texts))
     found = [(Block(part.texts[run]), run.start * texts.shape[1]) for run in part.runs()]
-    cells = np.concatenate([block.word_cells.astype(np.int64) + first for block, first in found])
+    cells = np.concatenate([block.word_cells + first for block, first in found])
     return cells, (cells % texts.shape[1]) << 32 | np.concatenate([block.word_hashes for block, _ in found])
 
 

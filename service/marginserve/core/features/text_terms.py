@@ -44,6 +44,9 @@ _A, _B, _C, _D, _E, _F, _HALF = (
     np.array(number, np.uint32)
     for number in (0x9E3779B1, 0x85EBCA6B, 0xC2B2AE35, 0x27D4EB2F, 0x165667B1, 0xD3A2646D, 15)
 )
+_BUCKET_MASK = np.array(BUCKETS - 1, np.uint32)
+_SORTS = [np.array(sort, np.uint8) for sort in range(4)]
+_ROW_KEYS = np.arange(BLOCK_ROWS, dtype=np.uint32) << BUCKET_BITS
 
 
 class Counts(NamedTuple):
@@ -90,9 +93,9 @@ class Block:
         points, (plain, sorts) = _code_points(self.text.replace("İ", "i").lower()), _character_tables()
         self._codes, self.sorts = plain.take(points, mode="clip"), sorts.take(points, mode="clip")
         self._spans = np.fromiter(map(len, cells), np.int64, len(cells)) + 1
-        self._cells = np.arange(len(cells), dtype=np.uint32).repeat(self._spans)  # Of each character after two.
+        self._stops = self._spans.cumsum()  # Two short of where the next cell starts.
 
-        is_letter = self.sorts == LETTER
+        is_letter = self.sorts == _SORTS[LETTER]
         is_shown, self._goes_on = self.sorts[1:].astype(bool), is_letter[1:] & is_letter[:-1]
         firsts = (is_shown ^ self._goes_on).nonzero()[0]
         # Each character is hashed with the one before it in its word, and a word's hash is the sum of those.
@@ -101,11 +104,11 @@ class Block:
         links *= is_shown
         self.word_hashes: Hashes = np.add.reduceat(links, firsts, dtype=np.uint32) * _C
         self.word_starts: Ints = firsts + 1  # In `text`.
-        self.word_cells: Hashes = self._cells.take(firsts - 1)
+        self.word_cells: Ints = self._stops.searchsorted(firsts)
 
     @cached_property
     def cell_starts(self) -> Ints:
-        return np.asarray(self._spans.cumsum() - self._spans + 2)
+        return np.asarray(self._stops - self._spans + 2)
 
     @cached_property
     def word_stops(self) -> Ints:
@@ -121,7 +124,7 @@ class Block:
         keys = keys.take(edges[:-1])
         starts = np.empty(self.rows + 1, np.int32)
         starts[:-1], starts[-1] = keys.searchsorted(_ROW_KEYS[: self.rows]), len(keys)
-        return Counts(edges[1:] - edges[:-1], (keys & (BUCKETS - 1)).view(np.int32), starts)
+        return Counts(edges[1:] - edges[:-1], (keys & _BUCKET_MASK).view(np.int32), starts)
 
     def occurrences(self) -> tuple[Hashes, Ints]:
         """The key of a term and a word that it is due to. Each term stands twice, so a pair is half each word's."""
@@ -134,38 +137,44 @@ class Block:
 
     def _word_terms(self) -> list[tuple[Hashes, Ints]]:
         """Words, neighbours, and neighbours but one: their keys, and the place of each one's first word."""
-        bits, hashes, cells = group_bits(self.features), self.word_hashes, self.word_cells
-        groups = _cell_keys(self.features).take(cells)
-        found = [((hashes >> (32 - bits)) | groups, np.arange(len(hashes)))]
-        groups = groups + (1 << bits)
+        layout, hashes, cells = _layout(self.features), self.word_hashes, self.word_cells
+        found = [((hashes >> layout.shift) | layout.words.take(cells), np.arange(len(hashes)))]
+        groups = layout.pairs.take(cells)
         for gap, factor in ((1, _D), (2, _E)):
             at = (cells[gap:] == cells[:-gap]).nonzero()[0]
-            found.append(((((hashes[:-gap] * factor + hashes[gap:]) >> (32 - bits)) | groups[gap:]).take(at), at))
+            found.append(((((hashes[:-gap] * factor + hashes[gap:]) >> layout.shift) | groups[gap:]).take(at), at))
         return found
 
     def _pieces(self) -> list[tuple[Hashes, Ints]]:
         """Of three characters and of five: their keys, and the place of each one's middle, less 2."""
-        shift, is_inside = 32 - group_bits(self.features), self.sorts >= UNSPACED
+        (shift, pieces, *_), is_inside = _layout(self.features), self.sorts >= _SORTS[UNSPACED]
         codes = self._codes * is_inside
         threes = codes[:-2] * _A + codes[1:-1] * _B + codes[2:] * _C
         fives = threes[:-2] * _F + threes[2:]
-        rows = (self._cells[: len(fives)] // self.features) << BUCKET_BITS
+        rows = pieces[: len(self._spans)].repeat(self._spans)[: len(fives)]
         short = is_inside[2:-2].nonzero()[0]
         long = (is_inside[1:-3] & is_inside[2:-2] & is_inside[3:-1]).nonzero()[0]
         return [(((threes[1:-1] >> shift) | rows).take(short), short), (((fives >> shift) | rows).take(long), long)]
-
-
-_ROW_KEYS = np.arange(BLOCK_ROWS, dtype=np.uint32) << BUCKET_BITS
 
 
 def _code_points(text: str) -> Ints:
     return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4").astype(np.int64)
 
 
+class _Layout(NamedTuple):
+    """How far a hash is shifted, and for each cell of a block the first key of each of its groups."""
+
+    shift: Hashes
+    pieces: Hashes
+    words: Hashes
+    pairs: Hashes
+
+
 @cache
-def _cell_keys(features: int) -> Hashes:
-    """For each cell of a block, the first key of its words."""
-    return (_ROW_KEYS[:, None] | (np.arange(1, 2 * features, 2, dtype=np.uint32) << group_bits(features))).ravel()
+def _layout(features: int) -> _Layout:
+    bits, pieces = group_bits(features), _ROW_KEYS.repeat(features)
+    words = pieces | np.tile(np.arange(1, 2 * features, 2, dtype=np.uint32) << bits, BLOCK_ROWS)
+    return _Layout(np.array(32 - bits, np.uint32), pieces, words, words + (1 << bits))
 
 
 @cache
