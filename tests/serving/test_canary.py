@@ -1,10 +1,13 @@
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import marginserve
+from marginserve.release.canary import canary_objections
+from marginserve.serving.models.registry import Registry
 from marginserve.store.versions import Store
 from tests.support import command, customers, eventually, predict, records, serving, train, write
 
@@ -152,12 +155,31 @@ def test_the_ways_that_a_canary_ends(store, ending, after):
 def test_a_canary_that_would_break_callers_is_refused(store):
     train(customers(), store, "--ignore", "age", code=1)
     train(customers(), store, "--fresh", code=1)
+    train(customers().rename(columns={"churn": "left"}), store, "--fresh", "--id", "id", "--no-activate")
     for version, reason in (
         (1, "live already"),
         (3, "drops the features 'age'"),
         (4, "'id' as the id"),
-        (5, "no version"),
+        (5, "refuses rows that have 'churn'"),
+        (6, "no version"),
     ):
         assert reason in models(store, "canary", "m", version, code=1).stderr
     assert "canary" not in statuses(store)
-    assert marginserve.load("m", store=store).features.id_column == "id"
+
+
+def test_a_canary_must_give_probabilities_if_the_live_version_does(store):
+    calibrated = marginserve.load("m", store=store)
+    plain = replace(calibrated, decision=replace(calibrated.decision, calibration=None))
+    assert canary_objections(plain, calibrated) == []
+    assert canary_objections(calibrated, plain) == ["It would break current callers: its answers lack 'probability'."]
+
+
+def test_a_canary_that_the_gate_held_gets_a_warning_and_one_that_fails_to_load_answers_nothing(store):
+    train(customers(), store, "--C", 1e-6, code=1)
+    assert "The gate held it back" in models(store, "canary", "m", 3, "--share", 1).stderr
+    write(store / "m" / "3" / "model.joblib", "damaged")
+    registry = Registry(Store(store), None, print)
+    registry.refresh()
+    slot = registry.slots["m"]
+    assert (slot.live.version, slot.canary) == (1, None)
+    assert "version 3 cannot be loaded" in slot.error

@@ -101,6 +101,7 @@ def shadow(name: str, version: int | None, share: float, off: bool, store: Path)
 def canary(name: str, version: int | None, share: float, off: bool, store: Path) -> None:
     """Answer a share of the requests with VERSION. Rows with the same id always get the same version."""
     from marginserve.release.canary import canary_objections
+    from marginserve.release.manifest import Manifest
 
     _check_trial(version, share, off, "for the canary")
     if version is None:
@@ -109,7 +110,8 @@ def canary(name: str, version: int | None, share: float, off: bool, store: Path)
     else:
         _open(store).start_canary(name, version, share, canary_objections)
         say(f"{name} version {version} answers {100 * share:g}% of requests.")
-        say(f"To promote it: marginserve models activate {name} {version}")
+        for why in _open(store).manifest(name, version, Manifest).held_back:
+            say(f"Warning: The gate held it back. {why}", err=True)
 
 
 @models.command()

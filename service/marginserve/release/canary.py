@@ -6,9 +6,12 @@ from marginserve.release.compatibility import breaking_changes
 
 
 def canary_objections(live: Model, candidate: Model) -> list[str]:
-    """A caller cannot tell which of the two it will get, so the candidate must give all that the live one does."""
+    """A caller may get either, so the candidate must take and give all that the live one does."""
     if reasons := breaking_changes(live, candidate):
         return reasons
-    fields = candidate.sample_prediction.table()
-    lost = [name for name in live.sample_prediction.table() if name not in fields]
-    return [f"It would break current callers: its answers lack {listing(lost)}."] if lost else []
+    fields, columns = candidate.sample_prediction.table(), {*candidate.features.names, *candidate.features.ignored}
+    if lost := [name for name in live.sample_prediction.table() if name not in fields]:
+        reasons.append(f"its answers lack {listing(lost)}")
+    if refused := [name for name in live.features.ignored if name not in columns]:
+        reasons.append(f"it refuses rows that have {listing(refused)}, which callers may send along")
+    return [f"It would break current callers: {reason}." for reason in reasons]

@@ -112,7 +112,9 @@ class Service:
 
 
 def _ids(rows: RawRows, column: str | None) -> list[RowId] | None:
-    ids = rows.ids(column) if column else []
+    if column is None:
+        return None
+    ids = rows.ids(column)
     return ids if ids.count(None) < len(ids) else None
 
 
