@@ -16,7 +16,7 @@ MONDAY = datetime(2027, 1, 4, tzinfo=UTC)
 
 
 def line(row_id, label, probability=0.9, version=1, time=MONDAY, model="churn", score=1.0, shadow=None):
-    return Line(time, "r", row_id, model, version, "live", label, score, probability, 0.0, shadow)
+    return Line(time, "r", model, version, "live", row_id, label, score, probability, 0.0, shadow)
 
 
 @pytest.fixture

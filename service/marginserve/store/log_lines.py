@@ -28,10 +28,10 @@ class Line(msgspec.Struct, omit_defaults=True, gc=False):
 
     time: datetime  # In UTC.
     request_id: str
-    id: str | int | float | None
     model: str
     version: int
     role: str
+    id: str | int | float | None
     label: Label
     score: float
     probability: float | None

@@ -3,6 +3,7 @@
 import logging
 import threading
 from datetime import UTC, datetime
+from functools import partial
 from itertools import repeat
 from typing import Any
 
@@ -42,13 +43,9 @@ class PredictionLog:
         self._writer.start()
 
     def lines(self, answer: Answer, role: str, rows: RawRows, request_id: str) -> list[Line]:
-        served, now = answer.served, datetime.now(UTC)
-        lines = [
-            Line(now, request_id, row_id, served.name, served.version, role, label, score, probability, distance)
-            for row_id, label, score, probability, distance in zip(
-                answer.ids or repeat(None), *logged_fields(answer.prediction), strict=False
-            )
-        ]
+        served = answer.served
+        make_line = partial(Line, datetime.now(UTC), request_id, served.name, served.version, role)
+        lines = list(map(make_line, answer.ids or repeat(None), *logged_fields(answer.prediction)))
         if self._has_features:
             for line, values in zip(lines, rows.feature_values(served), strict=True):
                 line.features = values
