@@ -116,16 +116,13 @@ def test_several_texts_mix_with_numbers_and_categories(options):
     assert np.mean(fitted.predict(frame[500:]).label == y[500:]) > 0.82
 
 
-def test_one_text_can_be_shuffled_or_dropped_and_leave_the_other():
+def test_one_text_can_be_shuffled_and_leave_the_other():
     frame = pd.DataFrame({"a": tickets(50)["text"], "b": tickets(50, 1)["text"]})
     data = from_arrays(frame, [0, 1] * 25)
     features, backwards = data.features.learn(data.rows, Options()), np.arange(50)[::-1]
     mixed = features.kinds[0].mixed(data.rows.parts[0], data.rows[backwards].parts[0], 1)
     expected = features.encode(frame.assign(b=frame["b"].to_numpy()[backwards]))
     assert (features.vectorise(Encoded([mixed])) != features.vectorise(expected)).nnz == 0
-    fewer, rows = data.features.without(["a"], data.rows)
-    fewer = fewer.learn(rows, Options())
-    assert (fewer.vectorise(rows) != fewer.vectorise(fewer.encode(frame))).nnz == 0
 
 
 def test_folds_reuse_the_terms_that_were_counted_once(monkeypatch):

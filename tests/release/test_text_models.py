@@ -25,8 +25,13 @@ def test_text_joins_other_columns_only_if_it_clearly_helps(store):
     helped = marginserve.train(frame, name="m", store=store, label="churn")
     assert helped.model.features.names == ("age", "income", "plan", "member", "complaint")
     assert "'complaint' is used as free text, since it clearly helps." in helped.manifest.source.notes
-    assert helped.test_accuracy > 0.85
+    assert helped.test_accuracy > 0.85 and helped.manifest.flags.endswith("--text complaint")
     assert marginserve.train(frame, name="m", store=store, label="churn", seed=1).model.features.text
+
+
+def test_a_text_column_with_nothing_in_it_can_be_named(store):
+    done = marginserve.train(customers().assign(note=""), name="m", store=store, label="churn", text="note")
+    assert done.test_accuracy > 0.85 and done.manifest.words == [[], []]
 
 
 def test_a_name_that_recurs_with_its_label_does_not_pass_for_help(store):

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from marginserve.core.description import describe_model
+from marginserve.core.features.features import Features
 from marginserve.core.model import Model
 from marginserve.data.files import data_name
 from marginserve.errors import StoreError
@@ -191,7 +192,7 @@ def _manifest(
         test=trained.evaluation,
         model=describe_model(trained.model),
         fixed=recipe.fixed,
-        flags=_flags(trained.options, chosen),
+        flags=_flags(trained.options, chosen, trained.model.features),
         importance=trained.importance,
         words=strongest_words(trained.model, trained.train),
         latest=trained.latest,
@@ -201,10 +202,12 @@ def _manifest(
     )
 
 
-def _flags(options: Options, chosen: dict[str, Any]) -> str:
+def _flags(options: Options, chosen: dict[str, Any], features: Features) -> str:
     values = {"algorithm": options.algorithm if options.algorithm != Options.algorithm else None, **chosen}
     others = ("degree", "coef0", "epochs", "fit_rows")
     values |= {name: value for name in others if (value := getattr(options, name)) != DECLARED[name].default}
+    if features.text and len(features.kinds) > 1:  # With no search, it would be left out.
+        values["text"] = shlex.quote(",".join(features.text.names))
     if values["multiclass"] == Options.multiclass:
         del values["multiclass"]
     parts = (

@@ -16,7 +16,7 @@ from typing import Any, Self
 import numpy as np
 
 from marginserve.core.binning import ODD_BIN
-from marginserve.core.features.kind import Kind, Summary, json_type, picked
+from marginserve.core.features.kind import Kind, Summary, json_type
 from marginserve.core.matrix import Floats, Ints, Mask, Matrix, dense, sparse
 from marginserve.core.raw.cells import NUMBER_TYPES, Cells
 from marginserve.core.raw.columns import Column
@@ -73,11 +73,6 @@ class Categories(Kind):
 
     def blank(self) -> Ints:
         return self._firsts[None, :] + GAP
-
-    def only(self, part: Ints, kept: Sequence[int]) -> tuple[Self, Ints]:
-        kind, codes = super().only(part, kept)
-        kind = replace(kind, categories=picked(self.categories, kept), aliases=picked(self.aliases, kept))
-        return kind, codes - self._firsts[kept] + kind._firsts
 
     def learn(self, part: Ints, options: Options) -> Self:
         is_seen = np.bincount(part.ravel(), minlength=len(self._code_owners)) > 0

@@ -177,22 +177,6 @@ class Features(Record):
     def blank(self) -> Encoded:
         return Encoded([kind.blank() for kind in self.kinds])
 
-    def without(self, names: Collection[str], rows: Encoded) -> tuple["Features", Encoded]:
-        """Callers may still send these features, which are ignored. For features that have not yet learned."""
-        left = [
-            kind.only(part, kept)
-            for kind, part in zip(self.kinds, rows.parts, strict=True)
-            if (kept := [at for at, name in enumerate(kind.names) if name not in names])
-        ]
-        features = Features(
-            tuple(kind for kind, _ in left),
-            tuple(name for name in self.names if name not in names),
-            (*self.ignored, *(name for name in self.names if name in names)),
-            tuple(name for name in self.with_constants if name not in names),
-            self.id_column,
-        )
-        return features, Encoded([part for _, part in left])
-
     # From encoded rows to vectors.
 
     def for_classes(self, count: int) -> Self:

@@ -7,7 +7,7 @@ solvers see.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar, Self, TypeAlias
 
@@ -83,10 +83,6 @@ class Kind(Record, ABC):
         copy[:, at] = other[:, at]
         return copy
 
-    def only(self, part: Part, kept: Sequence[int]) -> tuple[Self, Part]:
-        """Just these features, and their part. For a kind that has not yet learned."""
-        return replace(self, names=picked(self.names, kept), nullable=picked(self.nullable, kept)), part[:, kept]
-
     # From a part to vectors.
 
     @abstractmethod
@@ -157,10 +153,6 @@ class Kind(Record, ABC):
     def _gap_faults(self, gaps: Mask) -> list[Fault]:
         refused = np.flatnonzero(gaps.any(axis=0) & ~np.array(self.nullable)).tolist()
         return [Fault(np.flatnonzero(gaps[:, at]), self.names[at], NO_GAPS) for at in refused]
-
-
-def picked(values: Sequence[Any], positions: Sequence[int]) -> tuple[Any, ...]:
-    return tuple(values[at] for at in positions)
 
 
 def json_type(value: Any) -> str:

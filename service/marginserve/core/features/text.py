@@ -134,10 +134,6 @@ class Texts(Kind):
     def mixed(self, part: Passages, other: Passages, at: int) -> Passages:
         return other if len(self.names) == 1 else Passages(super().mixed(part.texts, other.texts, at))
 
-    def only(self, part: Passages, kept: Sequence[int]) -> tuple[Self, Passages]:
-        kind, texts = super().only(part.texts, kept)
-        return kind, part if kind.names == self.names else Passages.to_train_on(texts)
-
     def learn(self, part: Passages, options: Options) -> Self:
         buckets, rows = np.unique(np.concatenate([each.buckets for each in part.counts()]), return_counts=True)
         kept = np.flatnonzero(rows > (len(rows) > FEW_COLUMNS))
