@@ -106,7 +106,7 @@ class Weeks:
         for name in self.texts[:1]:
             yield "a column zeroed", week.assign(**{name: "none given"}), same
             yield "text garbled", week.assign(**{name: week[name].map(_garbled)}), same
-            yield "a leak", week.assign(**{name: week[name] + " closed" + labels.astype(str) * 5}), same
+            yield "a leak", week.assign(**{name: week[name] + " closed" + labels.astype(str) * 5}), {}
 
     def _drifted(self):
         """One class is drawn 30% less often, and a number that matters has risen by 0.3 standard deviations."""

@@ -7,6 +7,7 @@ import pytest
 from sklearn.metrics import f1_score, precision_score, recall_score
 
 import marginserve
+from marginserve.serving.models.registry import Registry
 from marginserve.store.versions import Store
 from tests.support import blobs, command, customers, train, write
 
@@ -133,6 +134,16 @@ def test_a_floor_holds_the_first_version_too(store, flags):
     assert (Store(store).versions("m"), Store(store).state("m").live) == ([1], None)
     assert train(customers(), store, "--require", "auc>=0.8,log_loss<=0.5", *flags)["is_live"]
     assert "the live version had" in train(customers(), store, "--require", "auc>=1", *flags, code=1)["held_back"][0]
+
+
+def test_a_model_with_no_live_version_does_not_disturb_the_service(store):
+    train(customers(), store, name="other")
+    train(customers(), store, "--no-activate")
+    registry = Registry(Store(store), None, print)
+    registry.refresh()
+    assert registry.find("other", None).version == 1
+    with pytest.raises(Exception, match="live"):
+        registry.find("m", None)
 
 
 def test_a_floor_that_cannot_be_checked_is_not_met(store):

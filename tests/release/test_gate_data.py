@@ -41,18 +41,21 @@ def forget_summaries(store):
     write(file, json.dumps({key: manifest[key] for key in manifest.keys() - {"scorecard", "doubt_left", "fixed"}}))
 
 
-@pytest.fixture(scope="module", params=["with test rows", "with none", "with an old manifest"])
-def first_week(request, tmp_path_factory):
-    store = tmp_path_factory.mktemp("gate") / "store"
-    assert not reasons(accounts(), store, test_fraction=0 if request.param == "with none" else 0.2)
-    if "old" in request.param:
-        forget_summaries(store)
-    return store
+@pytest.fixture(scope="module")
+def first_weeks(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("gate")
+    for name, test_fraction in {"tested": 0.2, "untested": 0, "old": 0.2}.items():
+        assert not reasons(accounts(), folder / name, test_fraction=test_fraction)
+    forget_summaries(folder / "old")
+    return folder
 
 
 @pytest.fixture
-def live(first_week, store):
-    return shutil.copytree(first_week, store)
+def live(request, first_weeks, store):
+    return shutil.copytree(first_weeks / getattr(request, "param", "tested"), store)
+
+
+against_any_live_version = pytest.mark.parametrize("live", ["tested", "untested", "old"], indirect=True)
 
 
 def changed(**columns):
@@ -63,6 +66,7 @@ BROKEN = {
     "far fewer rows to train on: 6 against the live": lambda frame: frame.groupby("churn").head(4),
     "far fewer rows to train on: 160 against the live": lambda frame: frame[:200],
     "'charges' has gone constant: it is always 0, and ran from": changed(charges=0.0),
+    "'calls' has gone nearly constant": changed(calls=lambda frame: frame["calls"] * (frame.index < 200)),
     "'refunds' has gone constant": changed(refunds=0.0),
     "'plan' has gone constant": changed(plan="pro"),
     "'charges' has changed beyond recognition": changed(charges=lambda frame: frame["charges"] * 100),
@@ -90,6 +94,12 @@ def test_broken_data_is_held_with_its_cause(live, reason):
     assert reason in reasons(BROKEN[reason](accounts(seed=1)), live)
 
 
+@pytest.mark.parametrize("live", ["untested", "old"], indirect=True)
+@pytest.mark.parametrize("reason", [reason for reason in BROKEN if "label" in reason or "falls" in reason])
+def test_broken_labels_are_held_whatever_the_live_version_recorded(live, reason):
+    assert reason in reasons(BROKEN[reason](accounts(seed=1)), live)
+
+
 HEALTHY = {
     "the same rows": accounts,
     "half as many rows": lambda: accounts(400, 1),
@@ -97,6 +107,7 @@ HEALTHY = {
     "another feature matters": lambda: accounts(seed=1, weights=(1.0, 0.0, 1.0)),
     "the classes' shares move": lambda: accounts(seed=1, offset=0.3),
     "prices rise": lambda: accounts(seed=1).assign(charges=lambda frame: 1.3 * frame["charges"]),
+    "a common value moves": lambda: accounts(seed=1).assign(refunds=lambda frame: frame["refunds"] + 0.5),
     "a new category": lambda: pd.concat([accounts(600, 1), accounts(200, 2).assign(plan="team")]),
     "some gaps": lambda: pd.concat([accounts(650, 1), accounts(150, 2).assign(calls=np.nan)]),
 }
@@ -107,11 +118,16 @@ def test_ordinary_change_goes_live(live, change):
     assert reasons(HEALTHY[change](), live) == ""
 
 
+@against_any_live_version
 @pytest.mark.parametrize("test_fraction", [0, 0.2])
 @pytest.mark.parametrize("seed", [0, 1], ids=["the same rows", "fresh rows"])
 def test_a_memorising_model_is_held_though_no_row_may_be_fair(live, seed, test_fraction):
     assert "clearly worse" in reasons(accounts(seed=seed), live, kernel="rbf", gamma=1000, test_fraction=test_fraction)
     assert reasons(accounts(seed=seed), live, test_fraction=test_fraction) == ""
+
+
+def test_a_tiny_test_hides_no_drop(live):
+    assert "clearly worse" in reasons(accounts(seed=1), live, class_weight={"yes": 3000}, test_fraction=0.005)
 
 
 def test_a_live_version_that_kept_no_figure_is_still_defended(store):
@@ -141,6 +157,7 @@ def test_two_of_several_classes_swapped(store):
     first, second = (pd.DataFrame(X).add_prefix("x").assign(y=y) for X, y in (blobs(600, 5, 4, 0.3, s) for s in (0, 1)))
     reasons(first, store)
     assert "labels are swapped" in reasons(second.replace({"y": {0: 1, 1: 0}}), store)
+    assert "labels are swapped" in reasons(second.assign(y=(second["y"] + 1) % 4), store)
     assert reasons(second, store) == ""
 
 

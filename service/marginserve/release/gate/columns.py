@@ -9,6 +9,7 @@ import numpy as np
 
 from marginserve.core.binning import ODD_BIN
 from marginserve.core.features.numbers import Numbers
+from marginserve.core.features.text import Texts
 from marginserve.core.matrix import Floats, Ints, dense
 from marginserve.data.readers.batch import sound_rows
 from marginserve.errors import shorten
@@ -49,8 +50,8 @@ def changed_columns(new: Candidate, live: Incumbent) -> list[str]:
     for kind, part in zip(features.kinds, rows.parts, strict=True):
         for name, values, gaps in zip(kind.names, dense(kind.hashable_values(part)).T, kind.gaps(part).T, strict=True):
             column = Column(values[~gaps], usual[name], counts.get(name))
-            change = _of_numbers(column) if isinstance(kind, Numbers) else _of_others(column)
-            if change := _emptied(column) or change:
+            change = _of_numbers(column) if isinstance(kind, Numbers) else _of_others(column, isinstance(kind, Texts))
+            if change := _emptied(column) or change or _piled_up(column):
                 changes[name] = change
     reasons = [
         f"{shorten(name)} {change}. Check how it was exported." for name, change in list(changes.items())[:MAX_NAMED]
@@ -87,16 +88,28 @@ def _of_numbers(column: Column) -> str | None:
     return f"has changed beyond recognition: it runs from {new_low:.4g} to {new_high:.4g}, and {before}"
 
 
-def _of_others(column: Column) -> str | None:
+def _of_others(column: Column, is_text: bool) -> str | None:
     if column.counts is None or len(column.values) < LEAST_ROWS:
         return None
     if _has_gone_constant(column):
         before, now = column.counts
         share = before[now[:ODD_BIN].argmax()] / before.sum()
         return f"has gone constant: every row has one value, against at most {share:.0%} of the live version's"
-    if (moved := _moved_share(column)) > 0.7:
+    # How familiar a text's words are moves less with the seasons than the shares of categories do.
+    if (moved := _moved_share(column)) > (0.5 if is_text else 0.7):
         return f"has changed beyond recognition: {moved:.0%} of the rows would have to change to match the live ones"
     return None
+
+
+def _piled_up(column: Column) -> str | None:
+    """As when a default is written for most of the rows. A common value that merely moves, as a fee may, is drift."""
+    if _moved_share(column) < 0.5 or column.counts is None:
+        return None
+    before = column.counts[0][:ODD_BIN]
+    share = np.unique(column.values, return_counts=True)[1].max() / len(column.values)
+    if share - (most := before.max() / before.sum()) < 0.5:
+        return None
+    return f"has gone nearly constant: {share:.0%} of its values are one, against at most {most:.0%} of the live ones"
 
 
 def _has_gone_constant(column: Column) -> bool:

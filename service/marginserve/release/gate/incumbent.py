@@ -11,6 +11,7 @@ from marginserve.data.dataset import Dataset
 from marginserve.data.readers.batch import Batch
 from marginserve.data.scored import BatchScorer
 from marginserve.errors import StoreError
+from marginserve.options import OF_THE_MODEL
 from marginserve.release.gate.scorecard import Scorecard, measures_of, rows_to_judge
 from marginserve.release.manifest import Manifest
 from marginserve.release.row_hashes import row_hashes, saved_hashes
@@ -60,6 +61,15 @@ class Incumbent:
         return record is None or any(
             record.over_chance(measure).exceeds(0.02, 3) for measure in SKILL_MEASURES if measure in record.figures
         )
+
+    @property
+    def has_same_options(self) -> bool:
+        """Whether the same model was asked for, so that any difference comes from the data."""
+        manifest, recipe = self.manifest, self.new.recipe
+        keys = (*OF_THE_MODEL, "algorithm", "class_weight", "threshold", "fit_rows", "tune", "metric")
+        if manifest is None or manifest.fixed != recipe.fixed:
+            return False
+        return all(manifest.options.get(key) == recipe.settings[key] for key in keys)
 
     @cached_property
     def on_sample(self) -> Tried:

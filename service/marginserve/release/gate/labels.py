@@ -3,7 +3,7 @@
 import numpy as np
 
 from marginserve.errors import shorten
-from marginserve.release.gate.candidate import LEAST_CLASS_ROWS, Candidate
+from marginserve.release.gate.candidate import Candidate
 from marginserve.release.gate.incumbent import SKILL_MEASURES, Incumbent
 from marginserve.release.gate.scorecard import Drop, named, shown
 from marginserve.training.evaluation import count_confusions
@@ -15,40 +15,45 @@ KEPT_SKILL = 2 / 3
 def broken_labels(new: Candidate, live: Incumbent) -> list[str]:
     if not live.has_skill:  # Then its answers say nothing about the labels.
         return []
-    swapped = _reversed(live) if len(live.stored.model.classes) == 2 else _renamed(live)
-    return swapped or _noisy(new, live)
+    if figures := (_reversed(live) if len(live.stored.model.classes) == 2 else _renamed(live)):
+        return [
+            f"The live model gets the new labels wrong far more often than chance: {figures}. "
+            "Check whether the labels are swapped."
+        ]
+    return _noisy(new, live)
 
 
-def _reversed(live: Incumbent) -> list[str]:
+def _reversed(live: Incumbent) -> str | None:
     if live.sample_card is None:
-        return []
+        return None
     skill = live.sample_card.over_chance("auc")
     if not skill._replace(live=skill.new, new=skill.live).exceeds(UNDER_CHANCE, 3):
-        return []
+        return None
     now = live.sample_card.figures["accuracy"].value
     before = f", where it had {live.record.figures['accuracy'].value:.1%}" if live.record else ""
-    return [
-        f"The live model gets the new labels wrong far more often than chance: {named('auc', skill.live)}, and "
-        f"accuracy {now:.1%}{before}. Check whether the labels are swapped."
-    ]
+    return f"{named('auc', skill.live)}, and accuracy {now:.1%}{before}"
 
 
-def _renamed(live: Incumbent) -> list[str]:
-    """A class that the live model knew, and now takes for one other class."""
+def _renamed(live: Incumbent) -> str | None:
+    """It knew a class, and now gives its rows another's name more readily than it gives that to the other's own."""
     classes, answers = live.stored.model.classes, live.on_sample.answers
     confusion = count_confusions(answers.labels, answers.winners, len(classes))
-    rows, errors = confusion.sum(axis=1), np.array(live.record.class_errors if live.record else [0.0] * len(classes))
-    is_lost = (10 * confusion.diagonal() <= rows) & (2 * confusion.max(axis=1) > rows)
-    suspects = np.flatnonzero(is_lost & (rows >= LEAST_CLASS_ROWS) & (errors < 0.45))
-    if not suspects.size:
-        return []
-    label = int(suspects[rows[suspects].argmax()])
-    before = f", though its F1 for that class was {1 - errors[label]:.1%}" if live.record else ""
-    return [
-        f"The live model gets the new labels wrong far more often than chance: of {rows[label]:,} rows labelled "
-        f"{shorten(classes[label])} it gets {confusion[label, label]:,} right{before}. It takes most for "
-        f"{shorten(classes[int(confusion[label].argmax())])}. Check whether the labels are swapped."
-    ]
+    rows = np.maximum(confusion.sum(axis=1), 1)
+    rates = confusion / rows[:, None]
+    excess = rates - rates.diagonal()
+    pooled = (confusion + confusion.diagonal()) / (rows[:, None] + rows)
+    errors = np.sqrt(pooled * (1 - pooled) * (1 / rows[:, None] + 1 / rows))
+    was_known = np.array(live.record.class_errors if live.record else [0.0] * len(classes)) < 0.6
+    # Every pair of classes is tried, so it takes more standard errors.
+    is_suspect = (excess > np.maximum(2 * UNDER_CHANCE, 3.5 * errors)) & was_known[:, None]
+    if not is_suspect.any():
+        return None
+    label, other = divmod(int((excess * is_suspect).argmax()), len(classes))
+    before = f", where its F1 for that class was {1 - live.record.class_errors[label]:.1%}" if live.record else ""
+    return (
+        f"it is right on {rates[label, label]:.1%} of the rows labelled {shorten(classes[label])}{before}, and takes "
+        f"{rates[label, other]:.1%} for {shorten(classes[other])}"
+    )
 
 
 def _noisy(new: Candidate, live: Incumbent) -> list[str]:

@@ -4,7 +4,6 @@ import math
 
 from marginserve.core.features.text import Texts
 from marginserve.errors import shorten
-from marginserve.options import OF_THE_MODEL
 from marginserve.release.gate.candidate import Candidate, Clue
 from marginserve.release.gate.incumbent import Incumbent
 from marginserve.release.gate.scorecard import Drop
@@ -44,11 +43,7 @@ def _from_the_model(new: Candidate, live: Incumbent) -> list[str]:
         return []
     name, features = trained.importance[0].feature, trained.model.features
     is_unordered = features.sparse or any(isinstance(kind, Texts) and name in kind.names for kind in features.kinds)
-    has_same_options = manifest.fixed == trained.recipe.fixed and all(
-        manifest.options.get(key) == trained.recipe.settings[key]
-        for key in (*OF_THE_MODEL, "algorithm", "class_weight", "threshold", "fit_rows")
-    )
-    if not (is_unordered and has_same_options and len(trained.train) < 2 * manifest.data.train_rows):
+    if not (is_unordered and live.has_same_options and len(trained.train) < 2 * manifest.data.train_rows):
         return []
     now, before = card.figures["accuracy"], record.figures["accuracy"]
     gain = Drop.between("accuracy", now, before)

@@ -12,13 +12,14 @@ from marginserve.training.evaluation import answers_of
 from marginserve.training.metrics import lead
 
 DEFAULT_MEASURES = ("accuracy", "balanced_accuracy", "auc")
-# The other measures hang on how often a rare class is named, which differs between healthy fits and follows its share.
-STEADY_MEASURES = ("accuracy", "auc")
 # With very many rows, a drop can be certain and still not matter.
-LEAST_STEADY_DROP, LEAST_OTHER_DROP = 0.01, 0.02
+LEAST_DROP = 0.01
+# These hang on how often a rare class is named. That follows the class's share, and differs between healthy fits.
+FICKLE_MEASURES = ("balanced_accuracy", "f1", "recall", "precision")
+LEAST_FICKLE_DROP = 0.05  # With the same options.
 # Figures from different rows also differ by drift, and those out of fold come from smaller fits.
 UNPAIRED_FACTOR = 2
-AGREES = 1.5  # Standard errors, for the fair rows to bear out a drop from the record.
+ENOUGH_FAIR_ROWS = (30, 300)  # Between these, a tenth of all that were held out. Fewer could hide a drop.
 
 ADVICE = "Check what changed in the options and the data. If it is a trade that you mean, accept it."
 
@@ -33,15 +34,13 @@ def clearly_worse(new: Candidate, live: Incumbent) -> list[str]:
         ]
     measures = _deciding_measures(new, live)
     direct = _paired(new, live, measures) if is_paired else _unpaired(card, live.scorecard(fair), measures)
-    if worse := [drop for drop in direct.values() if drop.exceeds(_least_drop(drop, is_paired))]:
+    if worse := [drop for drop in direct if drop.exceeds(_least_drop(drop, live, is_paired))]:
         rows = f"{len(fair.rows):,} test rows" if is_paired else "the new rows, which it was judged on out of fold"
         return [_refusal(worse, f"on {rows}")]
-    # Fair rows that are most of the rows can show that the data got harder for both. A few cannot.
-    are_few = 2 * len(fair.rows) < fair.offered or not direct
-    if not are_few:
-        measures = [each for each in measures if each in STEADY_MEASURES and direct[each].exceeds(0, AGREES)]
-    by_record = _unpaired(card, live.record or (live.sample_card if are_few else None), measures)
-    worse = [drop for drop in by_record.values() if drop.exceeds(_least_drop(drop, is_paired=False))]
+    if direct and len(fair.rows) >= max(fair.offered / 2, np.clip(card.rows / 10, *ENOUGH_FAIR_ROWS)):
+        return []  # Any fall from the live version's record is then the data's, and both models share it.
+    by_record = _unpaired(card, live.record or live.sample_card, measures)
+    worse = [drop for drop in by_record if drop.exceeds(_least_drop(drop, live, is_paired=False))]
     basis = "each on its own held-out rows" if live.record else "on rows that the live one may have trained on"
     return [_refusal(worse, basis)] if worse else []
 
@@ -56,8 +55,8 @@ def lost_skill(new: Candidate, live: Incumbent) -> list[str]:
             continue
         if record is None:
             figures = f"{named(measure, skill.live)} is as good as guessing, and the live version kept no figure"
-        elif (drop := _unpaired(card, record, [measure]).get(measure)) and drop.exceeds(0.05, 2):
-            figures = f"{drop}, each on its own held-out rows"
+        elif (drops := _unpaired(card, record, [measure])) and drops[0].exceeds(0.05, 2):
+            figures = f"{drops[0]}, each on its own held-out rows"
         else:
             continue
         return [f"It has no skill: {figures}. Check that the labels belong to their rows, and the model's options."]
@@ -71,11 +70,11 @@ def _deciding_measures(new: Candidate, live: Incumbent) -> list[str]:
     return [each for each in shared if each in asked] or [each for each in shared if each in DEFAULT_MEASURES]
 
 
-def _paired(new: Candidate, live: Incumbent, measures: list[str]) -> dict[str, Drop]:
+def _paired(new: Candidate, live: Incumbent, measures: list[str]) -> list[Drop]:
     trained, fair = new.trained, live.on_fair_rows
-    labels, drops = fair.answers.labels, {}
+    labels, drops = fair.answers.labels, []
     if not len(labels):
-        return {}
+        return []
     both = (fair.answers, answers_of(trained.prediction, trained.test.labels).take(fair.rows))
     for measure in measures:
         theirs, ours = (credits(measure, answers, len(trained.model.classes)) for answers in both)
@@ -83,17 +82,17 @@ def _paired(new: Candidate, live: Incumbent, measures: list[str]) -> dict[str, D
         # A few rows that all went one way have no spread, yet prove little. McNemar's test allows for it likewise.
         deciding_rows = len(labels) - (0 if measure == "accuracy" else int(np.bincount(labels).max()))
         error = math.hypot(error, gap / math.sqrt(max(1, deciding_rows)))
-        drops[measure] = Drop(measure, figure(theirs).value, figure(ours).value, error)
+        drops.append(Drop(measure, figure(theirs).value, figure(ours).value, error))
     return drops
 
 
-def _unpaired(new: Scorecard, live: Scorecard | None, measures: list[str]) -> dict[str, Drop]:
+def _unpaired(new: Scorecard, live: Scorecard | None, measures: list[str]) -> list[Drop]:
     figures = live.figures if live else {}
-    return {each: Drop.between(each, figures[each], new.figures[each]) for each in measures if each in figures}
+    return [Drop.between(each, figures[each], new.figures[each]) for each in measures if each in figures]
 
 
-def _least_drop(drop: Drop, is_paired: bool) -> float:
-    least = LEAST_STEADY_DROP if drop.measure in STEADY_MEASURES else LEAST_OTHER_DROP
+def _least_drop(drop: Drop, live: Incumbent, is_paired: bool) -> float:
+    least = LEAST_FICKLE_DROP if drop.measure in FICKLE_MEASURES and live.has_same_options else LEAST_DROP
     return least if is_paired else UNPAIRED_FACTOR * least
 
 
