@@ -142,7 +142,7 @@ def test_a_model_with_no_live_version_does_not_disturb_the_service(store):
     registry = Registry(Store(store), None, print)
     registry.refresh()
     assert registry.find("other", None).version == 1
-    with pytest.raises(Exception, match="live"):
+    with pytest.raises(marginserve.MarginserveError, match="no live version"):
         registry.find("m", None)
 
 

@@ -149,6 +149,17 @@ def test_a_column_that_always_told_the_label_is_no_leak_when_the_model_improves(
     assert reasons(second, store) == ""
 
 
+def test_rare_categories_and_a_rare_flag_may_change(store):
+    def week(seed, share):
+        random = np.random.default_rng(seed)
+        return accounts(seed=seed).assign(
+            street=random.integers(0, 2000, 800), offer=1 * (np.arange(800) < 800 * share)
+        )
+
+    reasons(week(0, 0.007), store, label="churn", categorical="street")
+    assert reasons(week(1, 0.2), store, label="churn") == ""
+
+
 def test_copies_of_rows_are_no_leak(live):
     assert "gives the label away" not in reasons(pd.concat([accounts(300, 1)] * 8), live)
 

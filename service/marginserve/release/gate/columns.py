@@ -26,6 +26,7 @@ BY_LUCK = 1e-6  # A table has many columns, and each is tried.
 class Column(NamedTuple):
     values: Floats  # Of the new rows, without the gaps. For a category or a text, their hashes.
     usual: dict[str, Any]  # What the live version tells callers of it.
+    categories: int  # That the live version knows.
     counts: tuple[Ints, Ints] | None  # The live version's rows and the new ones, by bin. None if it is not watched.
 
 
@@ -48,8 +49,10 @@ def changed_columns(new: Candidate, live: Incumbent) -> list[str]:
     counts, usual = dict(zip(profile.watched_names(features), both_counts, strict=True)), profile.usual(features)
     changes = {}
     for kind, part in zip(features.kinds, rows.parts, strict=True):
-        for name, values, gaps in zip(kind.names, dense(kind.hashable_values(part)).T, kind.gaps(part).T, strict=True):
-            column = Column(values[~gaps], usual[name], counts.get(name))
+        values, gaps = dense(kind.hashable_values(part)), kind.gaps(part)
+        for at, name in enumerate(kind.names):
+            categories = len(kind.describe(at).get("categories", ()))
+            column = Column(values[~gaps[:, at], at], usual[name], categories, counts.get(name))
             change = _of_numbers(column) if isinstance(kind, Numbers) else _of_others(column, isinstance(kind, Texts))
             if change := _emptied(column) or change or _piled_up(column):
                 changes[name] = change
@@ -63,7 +66,10 @@ def _emptied(column: Column) -> str | None:
     if column.counts is None:
         return None
     before, now = (counts[ODD_BIN] / counts.sum() for counts in column.counts)
-    if now - before < 0.5 and (now < 1 or before > 0.8):
+    # Where many categories had a row or two, new ones are to be expected at up to that rate.
+    expected = before + column.categories / column.counts[0].sum()
+    is_wholly_lost = now == 1 and expected < 0.8
+    if now - expected < 0.5 and not is_wholly_lost:
         return None
     return f"is a gap or a value never seen in {now:.0%} of the rows, against the live {before:.0%}"
 
@@ -79,7 +85,8 @@ def _of_numbers(column: Column) -> str | None:
     width, unusual = high - low, np.count_nonzero(values != middle)
     # One row in fifty was outside the range. Most of a column may be zeros, which no change of unit moves.
     far = np.count_nonzero((values < low - width) | (values > high + width))
-    has_left = far > max(unusual / 4, 10 + 0.04 * len(values))
+    # A flag that was seldom set has a range with no width, and may simply be set more often.
+    has_left = far > max(unusual / 4, 10 + (0.04 if width else 0.5) * len(values))
     has_shrunk = (NARROWER * (new_high - new_low) < width and _moved_share(column) > 0.4) or (
         NARROWER * np.ptp(values) < width and unusual >= LEAST_ROWS and len(values) >= 500
     )
