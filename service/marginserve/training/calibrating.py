@@ -44,7 +44,7 @@ def calibrate(scored: Scored, class_counts: Ints, multiclass: str, keeps_winner:
 
 def _fit_curve(scores: Floats, is_positive: Mask, through_zero: bool) -> Curve:
     """Four slopes, which meet at 0 and at the median score on each side."""
-    unit = float(np.sqrt(np.mean(scores**2))) if scores.any() else 1.0
+    unit = float(np.sqrt(np.mean(scores**2))) or 1.0
     scaled = scores / unit
     low, high = (float(np.median(side)) if side.size else 1.0 for side in (-scaled[scaled < 0], scaled[scaled > 0]))
     pieces = [
