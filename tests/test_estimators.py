@@ -174,9 +174,10 @@ def test_probabilities_on_request_are_calibrated_and_agree_with_the_label(kind, 
     assert not hasattr(kind(), "predict_proba")
 
 
-def test_the_examples_run():
-    failed, tried = doctest.testmod(estimators)
-    assert tried > len(estimators.__all__) and not failed
+@pytest.mark.parametrize("module", [estimators.svm, estimators.perceptron])
+def test_the_examples_run(module):
+    failed, tried = doctest.testmod(module)
+    assert tried and not failed
 
 
 def test_without_scikit_learn_the_error_names_the_extra():
