@@ -11,8 +11,7 @@ from sklearn.svm import SVC
 
 import marginserve
 from marginserve.data.arrays import from_arrays
-from marginserve.options import Options
-from marginserve.training.metrics import METRICS
+from marginserve.options import DECLARED, Options
 from marginserve.training.search import choosing, cluster
 from marginserve.training.search.choosing import Chooser
 from marginserve.training.search.space import Space
@@ -129,7 +128,7 @@ def test_a_candidate_that_cannot_be_fitted_is_dropped_and_noted(store):
     assert "Dropped 1 candidate" in " ".join(command("models", "show", "m", "--store", store).stdout.split())
 
 
-@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("metric", DECLARED["metric"].type.choices)
 def test_every_metric_can_choose(store, metric):
     X, y = blobs(200, classes=3)
     search = train(
