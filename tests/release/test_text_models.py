@@ -99,3 +99,14 @@ def test_a_large_model_keeps_to_its_room_in_single_precision(store, monkeypatch)
     assert np.mean(prediction.label == test["topic"]) > 0.95
     totals = [each["base_value"] + each["contributions"]["text"] for each in explain(loaded, rows, prediction)]
     assert totals == pytest.approx(prediction.score, abs=1e-12)
+
+
+def test_pairs_of_many_classes_have_sparse_weights_that_score_alike(store, monkeypatch):
+    monkeypatch.setattr(fitting, "MANY_WEIGHTS", 500)
+    topics = {f"topic {at}": [f"{word}{at}x" for word in TOPICS["login"]] for at in range(20)}
+    frame = tickets(400, topics=topics)
+    marginserve.train(frame, name="m", store=store, C=10)
+    model = marginserve.load("m", store=store)
+    together = model.predict(frame)
+    assert not isinstance(model.scorer.weights, np.ndarray) and np.mean(together.label == frame["topic"]) > 0.9
+    assert model.predict(frame["text"][0]).score[0] == pytest.approx(together.score[0], abs=1e-12)

@@ -10,7 +10,7 @@ from marginserve.core.decision import Decision
 from marginserve.core.features.features import Features
 from marginserve.core.features.kinds import KINDS
 from marginserve.core.kernels import Kernel
-from marginserve.core.matrix import Matrix
+from marginserve.core.matrix import Matrix, sparse
 from marginserve.core.model import Model
 from marginserve.core.profile import Profile
 from marginserve.core.scorers import KernelScorer, LinearScorer, Scorer
@@ -108,5 +108,4 @@ def _matrix_from_plain(data: Any) -> Matrix:
 
     matrix = csr_array((data["values"], data["columns"], data["starts"]), shape=data["shape"])
     matrix.check_format(full_check=True)  # SciPy's compiled code trusts the indices.
-    matrix.sum_duplicates()
-    return matrix
+    return sparse(matrix)

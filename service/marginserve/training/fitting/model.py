@@ -86,13 +86,14 @@ def prepare(
 
 
 def _compacted(fit: Fit) -> Fit:
-    """Many weights are kept in single precision. The solver's tolerance is ten thousand times coarser."""
-    if not isinstance(fit.scorer, LinearScorer) or fit.scorer.weights.size < MANY_WEIGHTS:
+    """Many dense weights are kept in single precision. The solver's tolerance is ten thousand times coarser."""
+    weights: Any = fit.scorer.weights if isinstance(fit.scorer, LinearScorer) else None
+    if not isinstance(weights, np.ndarray) or weights.size < MANY_WEIGHTS:
         return fit
-    weights: Any = fit.scorer.weights.astype(np.float32)
+    single: Any = weights.astype(np.float32)
     rows: Any = fit.support.rows.astype(np.int32)
     multipliers: Any = fit.support.multipliers.astype(np.float32)
-    return fit._replace(scorer=LinearScorer(weights), support=replace(fit.support, rows=rows, multipliers=multipliers))
+    return fit._replace(scorer=LinearScorer(single), support=replace(fit.support, rows=rows, multipliers=multipliers))
 
 
 def _fitted_rows(dataset: Dataset, options: Options) -> Ints | None:
