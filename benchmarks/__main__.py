@@ -10,6 +10,7 @@ from benchmarks import (
     endurance,
     estimators,
     fitting,
+    gate,
     many_classes,
     predicting,
     serving,
@@ -44,6 +45,7 @@ PARTS = {
     "files": commands.large_files,
     "accuracy": accuracy.accuracy,
     "tuning": tuning.tuning,
+    "gate": gate.gate,
     "serving": serving.serving,
     "endurance": endurance.endurance,
 }
