@@ -39,7 +39,7 @@ def test_an_installed_package_trains_and_serves_away_from_the_checkout(checkout,
 def test_the_readme_s_commands_work_in_a_fresh_clone(checkout, tmp_path, monkeypatch):
     address = f"127.0.0.1:{free_port()}"
     readme = (checkout / "README.md").read_text().replace("127.0.0.1:8000", address)
-    start, call, own_data = re.findall(r"```sh\n(.*?)```", readme, re.DOTALL)[:3]
+    start, call, own_data, text = re.findall(r"```sh\n(.*?)```", readme, re.DOTALL)
     monkeypatch.setenv("MARGINSERVE_BIND", address)
     for name in ("MAKEFLAGS", "MAKELEVEL", "ARGS"):
         monkeypatch.delenv(name, raising=False)
@@ -55,6 +55,9 @@ def test_the_readme_s_commands_work_in_a_fresh_clone(checkout, tmp_path, monkeyp
             json.loads(re.search(r"```json\n(.*?)```", readme, re.DOTALL)[1]), abs=1e-3
         )
         assert "flowers version 1 is live" in shell(own_data)
+        train_on_text, ask = text.splitlines()
+        shell(train_on_text)
+        eventually(lambda: json.loads(shell(ask)).get("label") == "delivery", 10)
         assert "unchanged" in shell("make train")
     code = re.search(r"```python\n(.*?)```", readme, re.DOTALL)[1]
     assert "versicolor" in subprocess.check_output(

@@ -57,3 +57,9 @@ def test_a_class_that_is_never_predicted(store):
     X, y = blobs(500)
     (warning,) = train(frame_of(X, np.where(np.arange(500) < 15, 7, y)), store)["warnings"]
     assert "never predicts '7'" in warning and "--class-weight" in warning
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_copies_do_not_make_luck_look_like_skill(store, seed):
+    once = frame_of(blobs(150, seed=seed)[0], np.random.default_rng(seed + 50).integers(2, size=150))
+    assert "no better than the baseline" in " ".join(train(pd.concat([once] * 4), store)["warnings"])

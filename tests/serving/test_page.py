@@ -39,6 +39,7 @@ def test_the_form_predicts_by_keyboard_and_shows_errors_by_their_fields(page, se
     expect(page.locator("#terms th").first).to_have_text("age")
     reply = json.loads(subprocess.check_output(page.locator("#curl").inner_text(), shell=True))
     assert float(page.locator("#score").inner_text()) == pytest.approx(reply["score"], rel=1e-3)
+    expect(page.locator("#probability")).to_have_text(f"{reply['probability']:.1%}")
     age.fill("old")
     age.press("Enter")
     expect(age).to_have_accessible_description("must be a number, not a string")

@@ -41,12 +41,15 @@ def _no_skill(trained: Trained, answers: Answers) -> str | None:
     if np.count_nonzero(counts) < 2:
         return None
     gain, error = metrics.lead(metrics.accuracy(answers), 1.0 * (answers.labels == commonest))
-    if gain > CLEARLY * error:
+    groups = trained.train.groups
+    # Rows of one group say less than as many separate ones would.
+    clearly = CLEARLY * (1 if groups is None else min(2, math.sqrt(len(groups) / len(np.unique(groups)))))
+    if gain > clearly * error:
         return None
     some = answers.take(np.arange(0, len(answers.labels), len(answers.labels) // 20_000 + 1))
     ranking, ranking_error = metrics.lead(metrics.auc(some), np.full(len(some.labels), 0.5))
     start = f"The model is no better than the baseline of always answering {shorten(trained.model.classes[commonest])}"
-    if ranking <= 1.5 * CLEARLY * ranking_error:
+    if ranking <= 1.5 * clearly * ranking_error:
         return f"{start}: the features say too little. Check --label, --features and --ignore."
     if gain > 0 or trained.options.class_weight or trained.model.decision.threshold:
         return None  # It ranks well, and any accuracy that it gave up was asked for.

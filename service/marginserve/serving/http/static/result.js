@@ -9,6 +9,8 @@ export function showPrediction(model, prediction, row) {
   byId("label").textContent = prediction.label;
   byId("warnings").textContent = (prediction.warnings ?? []).join(". ");
   for (const field of ["score", "distance_to_boundary", "distance_to_margin"]) byId(field).textContent = rounded(prediction[field]);
+  byId("chance").hidden = !("probability" in prediction);
+  byId("probability").textContent = `${(100 * prediction.probability).toFixed(1)}%`;
   const sides = "sign" in prediction ? model.classes : [prediction.label, prediction.runner_up];
   [byId("positive").textContent, byId("negative").textContent] = sides;
   showGauge(prediction);
@@ -25,10 +27,10 @@ function showGauge({ distance_to_boundary: distance, distance_to_margin: toMargi
     margin <= 0 ? "This model has no margin." : toMargin < 0 ? "Inside the margin: a close call." : "Clear of the margin.";
 }
 
-function showTerms({ base_value, contributions, support_vectors, remainder = 0 }) {
-  const all = contributions ? Object.entries(contributions) : support_vectors.map(({ index, weight }) => [`support vector ${index}`, weight]);
+function showTerms({ base_value, contributions }) {
+  const all = Object.entries(contributions);
   all.sort((one, other) => Math.abs(other[1]) - Math.abs(one[1]));
-  const rest = all.slice(MAX_TERMS).reduce((sum, [, value]) => sum + value, remainder);
+  const rest = all.slice(MAX_TERMS).reduce((sum, [, value]) => sum + value, 0);
   const terms = [...all.slice(0, MAX_TERMS), ...(rest ? [["all the others", rest]] : []), ["base value", base_value]];
   const largest = Math.max(...terms.map(([, value]) => Math.abs(value))) || 1;
   byId("terms").replaceChildren(...terms.map(([name, value]) => {
