@@ -160,6 +160,21 @@ def test_rare_categories_and_a_rare_flag_may_change(store):
     assert reasons(week(1, 0.2), store, label="churn") == ""
 
 
+@pytest.mark.parametrize("rows", [2, 3, 9, 40])
+def test_the_same_rows_and_options_go_live_however_few(store, rows):
+    frame = accounts(rows)[["balance"]].assign(churn=["yes"] + ["no"] * (rows - 1))
+    assert [reasons(frame, store) for _ in range(2)] == ["", ""]
+
+
+def test_one_rare_row_that_ranks_low_is_no_swap(store):
+    def week(seed, value):
+        frame = accounts(120, seed)[["balance"]].assign(churn="no")
+        return pd.concat([frame, pd.DataFrame({"balance": [value], "churn": ["yes"]})])
+
+    reasons(week(0, 4.0), store)
+    assert reasons(week(1, -1.0), store) == ""
+
+
 def test_copies_of_rows_are_no_leak(live):
     assert "gives the label away" not in reasons(pd.concat([accounts(300, 1)] * 8), live)
 

@@ -62,6 +62,14 @@ class Incumbent:
             record.over_chance(measure).exceeds(0.02, 3) for measure in SKILL_MEASURES if measure in record.figures
         )
 
+    @cached_property
+    def trained_on(self) -> Hashes:
+        return saved_hashes(self.store, self.stored)
+
+    @property
+    def has_same_rows(self) -> bool:
+        return np.array_equal(self.trained_on, self.new.train_hashes)
+
     @property
     def has_same_options(self) -> bool:
         """Whether the same model was asked for, so that any difference comes from the data."""
@@ -86,7 +94,7 @@ class Incumbent:
 
         They are test rows or, with none, training rows, for which the new model has its out-of-fold scores.
         """
-        new, trained_on = self.new, saved_hashes(self.store, self.stored)
+        new, trained_on = self.new, self.trained_on
         if len(new.test):
             tried, hashes = self._try(new.test, new.raw_test), row_hashes(new.test)
             is_fair = _among(hashes, trained_on) == _among(hashes, new.train_hashes)

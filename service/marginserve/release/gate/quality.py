@@ -28,6 +28,8 @@ def clearly_worse(new: Candidate, live: Incumbent) -> list[str]:
     """In any measure that decides, whatever it gains in another."""
     card, fair, is_paired = new.scorecard, live.on_fair_rows, len(new.trained.test) > 0
     if card is None:
+        if live.has_same_rows and live.has_same_options:
+            return []
         return [
             "It cannot be compared with the live version: it has no test rows, and too few rows for folds. "
             "Check that the data is whole."

@@ -17,10 +17,12 @@ def objections(new: Candidate, stored: Stored | None, store: Store) -> list[str]
     if breaks := breaking_changes(stored.model, new.trained.model):
         return breaks + missed_floors(new, None)  # The two cannot be compared.
     live = Incumbent(stored, store, new.trained)
+    return _broken_data(new, live) + (clearly_worse(new, live) or lost_skill(new, live)) + missed_floors(new, live)
+
+
+def _broken_data(new: Candidate, live: Incumbent) -> list[str]:
+    if live.has_same_rows:
+        return []
     columns = changed_columns(new, live) + new_leaks(new, live)
-    return [
-        *too_few_rows(new, live),
-        *(columns or broken_labels(new, live)),  # A broken column alone makes the live model miss the labels.
-        *(clearly_worse(new, live) or lost_skill(new, live)),
-        *missed_floors(new, live),
-    ]
+    # A broken column alone makes the live model miss the labels.
+    return too_few_rows(new, live) + (columns or broken_labels(new, live))

@@ -50,6 +50,7 @@ class Drop(NamedTuple):
 
 class Scorecard(Struct):
     rows: int
+    rare_rows: int  # Outside the commonest class.
     figures: dict[str, Figure]
     class_errors: list[float]  # 1 - F1, in the order of the model's classes.
 
@@ -61,7 +62,8 @@ class Scorecard(Struct):
             np.bincount(each, minlength=class_count) for each in (labels[labels == winners], labels, winners)
         )
         figures = {measure: figure(credits(measure, answers, class_count)) for measure in measures}
-        return cls(len(labels), figures, (1 - 2 * hits / np.maximum(actual + said, 1)).round(4).tolist())
+        class_errors = (1 - 2 * hits / np.maximum(actual + said, 1)).round(4).tolist()
+        return cls(len(labels), len(labels) - int(actual.max()), figures, class_errors)
 
     @classmethod
     def of_test(cls, test: Evaluation) -> Self:
@@ -73,7 +75,9 @@ class Scorecard(Struct):
     def over_chance(self, measure: str) -> Drop:
         """How far the balanced accuracy or the AUC would drop if the version were to guess."""
         chance = 0.5 if measure == "auc" else 1 / len(self.class_errors)
-        return Drop.between(measure, self.figures[measure], Figure(chance, 0.0))
+        # A few rare rows show no spread of their own, though a guess would rank each of them anywhere.
+        own, by_luck = self.figures[measure], math.sqrt(1 / (12 * max(1, self.rare_rows)))
+        return Drop(measure, own.value, chance, max(own.error, by_luck))
 
 
 def measures_of(model: Model) -> tuple[str, ...]:
