@@ -137,9 +137,12 @@ def test_a_floor_holds_the_first_version_too(store, flags):
 
 
 def test_a_model_with_no_live_version_does_not_disturb_the_service(store):
-    train(customers(), store, name="other")
     train(customers(), store, "--no-activate")
     registry = Registry(Store(store), None, print)
+    registry.refresh()
+    with pytest.raises(marginserve.MarginserveError, match="models activate"):
+        registry.require_ready()
+    train(customers(), store, name="other")
     registry.refresh()
     assert registry.find("other", None).version == 1
     with pytest.raises(marginserve.MarginserveError, match="no live version"):

@@ -58,6 +58,8 @@ class Registry:
     def require_ready(self) -> None:
         if not any(slot.live for slot in self.slots.values()):
             # This reaches callers without a key, so it names no model.
+            if self.slots and not any(slot.error for slot in self.slots.values()):
+                raise StoreError("There is no model to serve (no version is live): run `marginserve models activate`.")
             reason = "none can be loaded, and /models says why" if self.slots else "the store is empty"
             raise StoreError(f"There is no model to serve ({reason}): run `marginserve train` or `make train`.")
 
