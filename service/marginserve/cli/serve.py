@@ -1,6 +1,7 @@
 """`marginserve serve`."""
 
 import os
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -38,6 +39,10 @@ def _setting(flag: str, **details: Any) -> Callable[[F], F]:
 @store_flag
 def serve(api_keys_file: Path | None, **flags: Any) -> None:
     """Serve the store's live models over HTTP."""
+    if sys.platform == "win32":
+        raise OptionError(
+            "`serve` needs gunicorn, which does not run on Windows. Serve this store from WSL or from a container."
+        )
     settings = Settings(**flags, api_keys=_read_keys(api_keys_file))
     for name in _THREAD_VARIABLES:  # The workers already fill the cores. This must precede NumPy's import.
         os.environ.setdefault(name, "1")

@@ -1,21 +1,33 @@
 """Writes that a crash or a full disk cannot leave half done."""
 
-import fcntl
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 from marginserve.errors import StoreError
 
 
 @contextmanager
+def locked(file: BinaryIO) -> Iterator[None]:
+    """Waits for the file's lock, which the system lets go if its holder dies. On POSIX it is `flock`, as in 0.1.0."""
+    import filelock  # It takes 30 ms, which a command that only reads is spared.
+
+    filelock.lock_descriptor(file.fileno(), poll_interval=0.005)
+    try:
+        yield
+    finally:
+        filelock.unlock_descriptor(file.fileno())
+
+
+@contextmanager
 def changing(folder: Path) -> Iterator[None]:
-    """One writer at a time. The system lets the lock go if its holder dies."""
+    """One writer at a time."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        with (folder / ".lock").open("a") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
+        with (folder / ".lock").open("ab") as lock, locked(lock):
             yield
     except OSError as error:
         raise StoreError(f"Cannot write to {folder}: {error.strerror}. The live model is unchanged.") from None
@@ -41,6 +53,8 @@ def remove_durably(path: Path) -> None:
 
 
 def _sync(path: Path) -> None:
+    if sys.platform == "win32":  # It cannot open a folder. Files were synced as they were written.
+        return
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)

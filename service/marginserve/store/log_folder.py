@@ -4,7 +4,6 @@ Writers take turns under a lock on the folder, and all add to its newest file. S
 """
 
 import errno
-import fcntl
 import os
 import re
 from collections.abc import Iterator
@@ -13,6 +12,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from marginserve.errors import OptionError
+from marginserve.store.disk import locked
 
 FILES = 32  # A full log has about this many, so removing the oldest loses a small part of it.
 _NAME = re.compile(r"predictions-\d{8}-\d{8}T\d{6}Z\.jsonl")
@@ -46,8 +46,7 @@ class LogFolder:
         """Writes all of it, or none and raises OSError. Returns the files that were removed to stay under the limit."""
         if len(piece) > self._max_bytes:
             raise OSError(errno.EFBIG, "A line is larger than the whole log may be")
-        with self._open_lock() as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
+        with self._open_lock() as lock, locked(lock):
             sizes = {path: path.stat().st_size for path in log_files(self._path)}
             target = self._target(sizes, len(piece))
             excess, removed = sum(sizes.values()) + len(piece) - self._max_bytes, []
