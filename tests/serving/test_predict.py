@@ -149,7 +149,7 @@ def test_other_errors_have_the_same_shape(server):
     for path in ("/nowhere", "/models/nothing", "/models//churn", "/static/nothing"):
         refusal(server.get(path), 404)
     refusal(reply := server.get("/predict"), 405)
-    assert reply.headers["Allow"] == "POST"
+    assert set(reply.headers["Allow"].split(", ")) == {"OPTIONS", "POST"}
 
 
 def test_gaps_and_unseen_categories(server):
@@ -200,4 +200,4 @@ def test_an_empty_store_is_not_ready_until_it_has_a_model(store):
 def test_the_factory_makes_a_plain_wsgi_app(zoo):
     app = create_app(Settings(zoo, default_model="iris-svm"))
     assert app.test_client().post("/predict", json={"features": FLOWER}).json["label"] == "versicolor"
-    app.service.close()
+    app.extensions["marginserve"].close()

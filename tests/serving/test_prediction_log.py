@@ -62,7 +62,7 @@ def test_a_stalled_disk_holds_up_no_request_and_every_line_is_accounted_for(zoo,
         for _ in range(10):
             assert client.post("/predict", json={"model": "churn", "instances": ROWS}).status_code == 200
         assert log_files(tmp_path) == []
-    app.service.close()
+    app.extensions["marginserve"].close()
     written = len(log_lines(tmp_path))
     assert 0 < written <= 800
     assert f'lines_total{{outcome="dropped"}} {2000 - written}.0' in client.get("/metrics").text
@@ -76,7 +76,7 @@ def test_features_are_logged_by_name_without_the_ignored_columns(zoo, tmp_path):
     client.post("/v1/models/words:predict", json={"instances": [{"3": 0.5}]})
     tensor = {"name": "x", "shape": [1, 40], "datatype": "FP64", "data": [0, 2.5] + [0] * 38}
     client.post("/v2/models/words/infer", json={"inputs": [tensor]})
-    app.service.close()
+    app.extensions["marginserve"].close()
     assert [line["features"] for line in log_lines(tmp_path)] == [features, features, {"3": 0.5}, {"2": 2.5}]
 
 

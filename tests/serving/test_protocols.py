@@ -162,5 +162,5 @@ def test_no_mutation_of_a_request_gets_a_5xx(zoo):
             assert reply.status_code < 500 and (attempt or reply.status_code == 200), (head[:500], raw, reply.data)
             assert not (reply.status_code == 200 and b"null" in reply.data)
             statuses.add(reply.status_code)
-    app.service.close()
+    app.extensions["marginserve"].close()
     assert statuses >= {200, 404, 422}

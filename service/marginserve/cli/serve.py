@@ -9,8 +9,7 @@ from typing import Any
 import click
 
 from marginserve.cli.flags import F, store_flag
-from marginserve.errors import OptionError
-from marginserve.serving.settings import Settings
+from marginserve.serving.settings import Settings, read_keys
 
 _THREAD_VARIABLES = ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 _ABOVE_ZERO = click.FloatRange(0, 1e6, min_open=True)
@@ -25,9 +24,11 @@ def _setting(flag: str, **details: Any) -> Callable[[F], F]:
 @click.command()
 @_setting("--bind", help="HOST:PORT, or unix:PATH.")
 @_setting("--workers", type=click.IntRange(1), show_default="one for each usable CPU")
+@_setting("--app", metavar="MODULE:NAME", help="Your own app, made with create_app(), to run in place of ours.")
 @_setting("--default-model", help="The model for requests that name none.")
 @_setting("--api-keys-file", type=click.Path(path_type=Path), help="One key a line. Or set MARGINSERVE_API_KEYS=A,B.")
 @_setting("--max-body-mb", type=_ABOVE_ZERO, help="The largest body, after any decompression.")
+@_setting("--max-reply-mb", type=_ABOVE_ZERO, help="The largest reply to a batch.")
 @_setting("--max-rows", type=click.IntRange(1), help="The most rows in one request.")
 @_setting("--max-depth", type=click.IntRange(5, 200), help="The deepest nesting of JSON.")
 @_setting("--client-timeout", type=_ABOVE_ZERO, help="Seconds after which an idle or stalled connection is dropped.")
@@ -37,30 +38,15 @@ def _setting(flag: str, **details: Any) -> Callable[[F], F]:
 @_setting("--prediction-log-mb", type=_ABOVE_ZERO, help="Past this size, the log's oldest files are removed.")
 @_setting("--log-features", is_flag=True, help="Put the rows' feature values in the prediction log too.")
 @store_flag
-def serve(api_keys_file: Path | None, **flags: Any) -> None:
+def serve(app: str | None, api_keys_file: Path | None, **flags: Any) -> None:
     """Serve the store's live models over HTTP."""
     if sys.platform == "win32":
         raise OptionError(
             "`serve` needs gunicorn, which does not run on Windows. Serve this store from WSL or from a container."
         )
-    settings = Settings(**flags, api_keys=_read_keys(api_keys_file))
+    settings = Settings(**flags, api_keys=read_keys(api_keys_file))
     for name in _THREAD_VARIABLES:  # The workers already fill the cores. This must precede NumPy's import.
         os.environ.setdefault(name, "1")
     from marginserve.serving.http.server.launcher import launch
 
-    launch(settings)
-
-
-def _read_keys(path: Path | None) -> tuple[str, ...]:
-    """No flag takes a key itself: other users of the machine can read a command line."""
-    try:
-        lines = [line.strip() for line in path.read_text("utf-8-sig").splitlines()] if path else []
-    except (OSError, ValueError) as error:
-        raise OptionError(f"The API keys cannot be read from {path}: {error}.") from None
-    variable = os.environ.get("MARGINSERVE_API_KEYS", "")
-    keys = tuple(key.strip() for key in lines + variable.split(",") if key.strip() and not key.startswith("#"))
-    if (path or variable) and not keys:
-        raise OptionError("API keys were asked for, but there are none. The service would be open, so it stops.")
-    if not all(key.isascii() and key.isprintable() for key in keys):
-        raise OptionError("An API key has characters that an HTTP header cannot carry. Use printable ASCII.")
-    return keys
+    launch(settings, app)

@@ -1,114 +1,82 @@
-"""The Flask app, and what it does round every request: identify, authorise, render errors, count, log."""
+"""The Flask app."""
 
-import hashlib
-import hmac
-import logging
-import random
-import re
-from time import perf_counter
-from typing import Any
+import flask
+from flask import Response, request
+from werkzeug.exceptions import HTTPException, InternalServerError
 
-from flask import Flask, Request, request
-from flask.sessions import NullSession, SessionInterface
-from werkzeug.exceptions import HTTPException, MethodNotAllowed
-from werkzeug.routing import MapAdapter
-
-from marginserve.errors import MarginserveError
-from marginserve.serving.http.refusals import Refusal, from_domain
-from marginserve.serving.http.replies import Reply, json_reply
+from marginserve.errors import MarginserveError, OptionError
+from marginserve.serving.http.front import UNMATCHED, Front, error_reply
+from marginserve.serving.http.reading.body import read_body
+from marginserve.serving.http.refusals import Refusal
 from marginserve.serving.http.routes import kserve_v1, open_inference, pages, predict, status
+from marginserve.serving.http.routes.contract import contract_of, current_call
 from marginserve.serving.service import Service
 from marginserve.serving.settings import Settings
 
-_SANE_ID = re.compile(r"[\w.:/+=-]{1,128}", re.ASCII)
-_SENTENCES = {404: "There is no such URL: /docs lists them.", 405: "This URL does not take that method."}
 
-log = logging.getLogger("marginserve")
+class Launch:
+    """How `marginserve serve` hands its flags to a user's call of `create_app`, and learns of the app."""
+
+    settings: Settings | None = None
+    app: flask.Flask | None = None
 
 
-def create_app(settings: Settings | None = None) -> "App":
-    app = App(Service(settings or Settings()))
+def create_app(settings: Settings | None = None) -> flask.Flask:
+    """An ordinary Flask app that serves the store's models. Add hooks, extensions and routes as to any other.
+
+    Run it with `marginserve serve --app MODULE:NAME`, or on any WSGI server. `app.extensions["marginserve"].close()`
+    stops its threads.
+
+    Args:
+        settings: By default the flags of `marginserve serve`, or under another server the `MARGINSERVE_` variables.
+
+    >>> import flask
+    >>> app = create_app()
+    >>> _ = app.before_request(lambda: flask.abort(403))
+    >>> app.test_client().get("/healthz").status_code
+    403
+    >>> app.extensions["marginserve"].close()
+    """
+    if Launch.settings and settings not in (None, Launch.settings):
+        raise OptionError("Under `marginserve serve`, call create_app() with no settings: the flags give them.")
+    service = Service(settings or Launch.settings or Settings.from_environment())
+    app = flask.Flask("marginserve.serving", static_folder=None)  # OpenTelemetry replaces the class in its module.
+    app.extensions["marginserve"] = service
+    app.url_map.merge_slashes = False  # It would answer with a redirect in HTML.
     for routes in (predict, status, open_inference, kserve_v1, pages):
-        routes.add_routes(app, app.service)
+        routes.add_routes(app, service)
+    _add_hooks(app, service)
+    if Launch.settings:
+        Launch.app = app
     return app
 
 
-class _NoSessions(SessionInterface):
-    _session = NullSession()
+def _add_hooks(app: flask.Flask, service: Service) -> None:
+    """Being the first, they run before all other `before_request` hooks and after all other `after_request` ones."""
+    front = Front(service)
 
-    def open_session(self, app: Flask, request: Request) -> NullSession:
-        return self._session
+    @app.before_request
+    def admit() -> None:
+        call, contract = current_call(), contract_of(app.view_functions.get(request.endpoint or ""))
+        # A browser asks what it may send, with no key. Flask answers that without running the view.
+        if request.method == "OPTIONS" and getattr(request.url_rule, "provide_automatic_options", False):
+            return
+        if not (contract and contract.is_open):
+            front.authorise(call)
+        if contract and contract.body:
+            call.body = read_body(request.environ, service.settings.max_body_bytes)
 
-
-class App(Flask):
-    session_interface = _NoSessions()
-
-    def __init__(self, service: Service) -> None:
-        super().__init__("marginserve.serving", static_folder=None)
-        self.service = service
-        self.config["PROVIDE_AUTOMATIC_OPTIONS"] = False
-        self.url_map.merge_slashes = False  # It would answer with a redirect in HTML.
-        self._key_digests = [_digest(key) for key in service.settings.api_keys]
-
-    def create_url_adapter(self, request: Request | None) -> MapAdapter | None:
-        """Routes do not depend on the host, so it need not be parsed."""
-        return MapAdapter(self.url_map, "", "/", "", "http", request.path, request.method) if request else None
-
-    def ensure_sync(self, func: Any) -> Any:
-        """No view is a coroutine."""
-        return func
-
-    def full_dispatch_request(self) -> Any:
-        """Flask's own runs signals and hooks that nothing here uses, at a cost that a one-row request feels."""
-        started, current = perf_counter(), request._get_current_object()  # type: ignore[attr-defined]
-        request_id = current.environ.get("HTTP_X_REQUEST_ID")
-        if not (request_id and _SANE_ID.fullmatch(request_id)):
-            request_id = f"{random.getrandbits(96):024x}"
-        current.environ["marginserve.request_id"] = request_id
-        try:
-            if "marginserve.refusal" in current.environ:  # The server stopped reading the request.
-                raise current.environ["marginserve.refusal"]
-            if self._key_digests:
-                self._authorise(current)
-            response: Any = self.dispatch_request()
-        except Exception as error:
-            response = _render_error(error, request_id)
-        response.headers.append(("X-Request-ID", request_id))
-        route, code = current.url_rule.rule if current.url_rule else "unmatched", response.status
-        seconds = perf_counter() - started
-        self.service.metrics.count_request(route, code, seconds)
-        if code >= 400 or self.service.settings.access_log:
-            fields = {"request_id": request_id, "route": route, "status": code, "ms": round(1000 * seconds, 3)}
-            log.log(logging.INFO if code < 500 else logging.WARNING, "request", extra={"fields": fields})
+    @app.after_request
+    def count(response: Response) -> Response:
+        call = current_call()
+        response.headers["X-Request-ID"] = call.id
+        front.count(call, request.url_rule.rule if request.url_rule else UNMATCHED, response.status_code)
         return response
 
-    def _authorise(self, current: Request) -> None:
-        if getattr(self.view_functions.get(current.endpoint or ""), "is_open", False):
-            return
-        scheme, _, token = current.environ.get("HTTP_AUTHORIZATION", "").partition(" ")
-        given = _digest(current.environ.get("HTTP_X_API_KEY") or (token.strip() if scheme.lower() == "bearer" else ""))
-        # Digests have one length, and every key is compared, so the time taken tells nothing.
-        if not sum(hmac.compare_digest(given, digest) for digest in self._key_digests):
-            raise Refusal(401, "A valid API key is needed, as `Authorization: Bearer KEY` or `X-API-Key: KEY`.")
+    def render(error: Exception) -> Response:
+        cause = error.original_exception if isinstance(error, InternalServerError) else None
+        return error_reply(cause if isinstance(cause, Exception) else error, current_call().id).as_response()
 
-
-def _digest(key: str) -> bytes:
-    return hashlib.sha256(key.encode()).digest()
-
-
-def _render_error(error: Exception, request_id: str) -> Reply:
-    if isinstance(error, Refusal):
-        refusal = error
-    elif isinstance(error, MarginserveError):
-        refusal = from_domain(error)
-    elif isinstance(error, HTTPException) and error.code:
-        refusal = Refusal(error.code, _SENTENCES.get(error.code, f"{error.name}."))
-    else:
-        log.error("Unexpected failure", exc_info=error, extra={"fields": {"request_id": request_id}})
-        refusal = Refusal(500, f"The service failed: its log has the details under request {request_id}.")
-    response = json_reply(refusal.body, refusal.status)
-    if isinstance(error, MethodNotAllowed):
-        response.headers.append(("Allow", ", ".join(sorted(error.valid_methods or ()))))
-    if refusal.status == 401:
-        response.headers.append(("WWW-Authenticate", "Bearer"))
-    return response
+    # Any other exception goes Flask's way, so that error trackers see it, and arrives as an InternalServerError.
+    for kind in (Refusal, MarginserveError, HTTPException):
+        app.register_error_handler(kind, render)

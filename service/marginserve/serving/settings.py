@@ -1,7 +1,10 @@
 """How the service runs. Each field is a flag of `marginserve serve`."""
 
-from dataclasses import dataclass, field
+import os
+from dataclasses import dataclass, field, fields
+from functools import cached_property
 from pathlib import Path
+from typing import Self
 
 from marginserve.errors import OptionError
 
@@ -14,6 +17,7 @@ class Settings:
     default_model: str | None = None
     api_keys: tuple[str, ...] = field(default=(), repr=False)
     max_body_mb: float = 32
+    max_reply_mb: float = 96
     max_rows: int = 100_000
     max_depth: int = 32
     client_timeout: float = 20
@@ -27,6 +31,41 @@ class Settings:
         if self.log_features and not self.prediction_log:
             raise OptionError("--log-features adds to the prediction log, so it needs --prediction-log DIR.")
 
-    @property
+    @cached_property
     def max_body_bytes(self) -> int:
         return int(self.max_body_mb * 2**20)
+
+    @cached_property
+    def max_reply_bytes(self) -> int:
+        return int(self.max_reply_mb * 2**20)
+
+    @classmethod
+    def from_environment(cls) -> Self:
+        """From the `MARGINSERVE_` variables, for an app that `marginserve serve` did not start."""
+        import msgspec  # `marginserve --help` loads this file.
+
+        names = [each.name for each in fields(cls) if each.name != "api_keys"]
+        given = {name: text for name in names if (text := os.environ.get(f"MARGINSERVE_{name.upper()}"))}
+        keys_file = os.environ.get("MARGINSERVE_API_KEYS_FILE")
+        keys = read_keys(Path(keys_file) if keys_file else None)
+        try:
+            return msgspec.convert(
+                given | {"api_keys": keys}, cls, strict=False, dec_hook=lambda kind, text: kind(text)
+            )
+        except msgspec.ValidationError as error:
+            raise OptionError(f"A MARGINSERVE_ variable cannot be read: {error}.") from None
+
+
+def read_keys(path: Path | None) -> tuple[str, ...]:
+    """No flag takes a key itself: other users of the machine can read a command line."""
+    try:
+        lines = [line.strip() for line in path.read_text("utf-8-sig").splitlines()] if path else []
+    except (OSError, ValueError) as error:
+        raise OptionError(f"The API keys cannot be read from {path}: {error}.") from None
+    variable = os.environ.get("MARGINSERVE_API_KEYS", "")
+    keys = tuple(key.strip() for key in lines + variable.split(",") if key.strip() and not key.startswith("#"))
+    if (path or variable) and not keys:
+        raise OptionError("API keys were asked for, but there are none. The service would be open, so it stops.")
+    if not all(key.isascii() and key.isprintable() for key in keys):
+        raise OptionError("An API key has characters that an HTTP header cannot carry. Use printable ASCII.")
+    return keys

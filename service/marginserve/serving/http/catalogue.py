@@ -9,7 +9,6 @@ import numpy as np
 from marginserve.core.description import describe_model
 from marginserve.core.grid import decision_grid, has_grid
 from marginserve.core.model import Model
-from marginserve.serving.http.offloading import leave_event_loop
 from marginserve.serving.http.refusals import Refusal
 from marginserve.serving.models.served import Served
 from marginserve.serving.service import Service
@@ -52,7 +51,6 @@ def decision_map(served: Served) -> dict[str, Any]:
     """Predictions over a grid. They are not traffic, so they reach neither the metrics nor the drift."""
     if not has_grid(served.model):
         raise Refusal(404, "Only a model with exactly two features, both numbers, has a map.")
-    leave_event_loop()
     low, high = np.transpose([each["range"] for each in served.profile.usual(served.model.features).values()])
     x, y, prediction = decision_grid(served.model, low, high, 0.15, MAP_SIDE)
     names = ("class_index", "distance_to_boundary", "distance_to_margin")

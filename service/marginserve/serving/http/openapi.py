@@ -10,6 +10,7 @@ from flask import Flask
 
 from marginserve.serving.http import reply_schemas
 from marginserve.serving.http.catalogue import example_row
+from marginserve.serving.http.routes.contract import contract_of
 from marginserve.serving.service import Service
 
 _PARAMETER = re.compile(r"<(?:[^>]*:)?(\w+)>")
@@ -30,8 +31,8 @@ def build_document(app: Flask, service: Service) -> dict[str, Any]:
     spec.components.security_scheme("apiKey", {"type": "apiKey", "in": "header", "name": "X-API-Key"})
     parameters, bodies = _examples(service)
     for rule in app.url_map.iter_rules():
-        view: Any = app.view_functions[rule.endpoint]
-        if not view.reply:
+        view = contract_of(app.view_functions[rule.endpoint])
+        if not (view and view.reply):
             continue
         names = _PARAMETER.findall(rule.rule)
         statuses = [
@@ -41,7 +42,7 @@ def build_document(app: Flask, service: Service) -> dict[str, Any]:
         errors = {status: {"description": _ERRORS[status], "content": _content("Error")} for status in sorted(statuses)}
         operation: dict[str, Any] = {
             "operationId": rule.endpoint + "_version" * ("version" in names),
-            "summary": view.__doc__,
+            "summary": view.function.__doc__,
             "tags": [{"/v1": "KServe V1", "/v2": "Open Inference Protocol"}.get(rule.rule[:3], "marginserve")],
             "parameters": [{"name": name, "in": "path", "required": True, **parameters[name]} for name in names],
             "responses": {200: {"description": "Success.", "content": _content(view.reply)}, **errors},

@@ -10,28 +10,50 @@ from marginserve.errors import DataError, MarginserveError, ModelNotFoundError
 from marginserve.serving.models.registry import ModelNotNamedError
 
 MAX_DETAILS = 20
+RETRY_SECONDS = 1
 
 CODES = {
     400: "bad_request",
     401: "unauthorized",
+    403: "forbidden",
     404: "not_found",
     405: "method_not_allowed",
     413: "too_large",
+    414: "url_too_long",
     415: "unsupported_encoding",
+    417: "expectation_failed",
     422: "invalid_input",
+    429: "too_many_requests",
     431: "headers_too_large",
+    499: "caller_gone",
     500: "internal_error",
+    501: "not_implemented",
     503: "unavailable",
+    505: "version_not_supported",
 }
 
 Detail: TypeAlias = tuple[str, str]  # Where in the request, and what is wrong there.
 
 
 class Refusal(Exception):
-    def __init__(self, status: int, sentence: str, details: Iterable[Detail] = (), code: str | None = None) -> None:
-        self.status = status
+    def __init__(
+        self,
+        status: int,
+        sentence: str,
+        details: Iterable[Detail] = (),
+        code: str | None = None,
+        headers: Iterable[tuple[str, str]] = (),
+    ) -> None:
+        self.status, self.headers = status, list(headers)
         listed = [{"path": path, "message": message} for path, message in details]
-        self.body = {"error": sentence, "code": code or CODES.get(status, "bad_request"), "details": listed}
+        code = code or CODES.get(status) or CODES[400 if status < 500 else 500]
+        self.body = {"error": sentence, "code": code, "details": listed}
+
+
+def overloaded(cause: str) -> Refusal:
+    return Refusal(
+        503, f"The service is overloaded ({cause}): try again.", headers=[("Retry-After", str(RETRY_SECONDS))]
+    )
 
 
 class InvalidRows(DataError):

@@ -92,6 +92,15 @@ class V1Reply(Versioned):
     outputs = fields.Dict(metadata={"description": "A list for each field of the prediction."})
 
 
+class V1Explained(ManyPredictions):
+    explanations = _list(Explanation, required=True)
+
+
+class V1Metadata(Schema):
+    model_spec = fields.Dict(required=True)
+    metadata = fields.Dict(required=True, metadata={"description": "Its signature_def has one, serving_default."})
+
+
 class Health(Schema):
     status = fields.String(required=True)
 

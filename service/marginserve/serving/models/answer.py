@@ -2,21 +2,36 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 
 from marginserve.core.matrix import Ints
 from marginserve.core.prediction import Oddities, Prediction
-from marginserve.serving.models.served import RowId, Served
+from marginserve.serving.models.served import RawRows, RowId, Served
+from marginserve.serving.watch.drift import Sample
+from marginserve.store.log_lines import Line
+
+
+class Unrecorded(NamedTuple):
+    """What the metrics, drift, the shadow and the log will need of one version's rows."""
+
+    served: Served
+    role: str
+    prediction: Prediction
+    drift_sample: Sample | None
+    shadowed: RawRows | None
+    lines: list[Line]
 
 
 @dataclass(slots=True)
 class Answer:
     served: Served  # The version that answered, or the live one if a canary answered only some of the rows.
     prediction: Prediction
-    explanations: list[dict[str, Any]]
-    ids: list[RowId] | None = None  # None if no row has one.
+    explanations: list[msgspec.Raw]
+    ids: list[RowId] | None  # None if no row has one.
+    unrecorded: list[Unrecorded]
     versions: list[int] | None = None  # Of each row, while there is a canary.
 
     def row_columns(self) -> dict[str, list[Any]]:
@@ -34,7 +49,7 @@ def interleaved(parts: list[Answer], places: list[Ints]) -> Answer:
 
     prediction = _merged([part.prediction for part in parts], places, order)
     explanations, ids = in_order(part.explanations for part in parts), in_order(part.ids for part in parts)
-    return Answer(parts[0].served, prediction, explanations, ids)
+    return Answer(parts[0].served, prediction, explanations, ids, [each for part in parts for each in part.unrecorded])
 
 
 def _merged(parts: list[Prediction], places: list[Ints], order: Ints) -> Prediction:

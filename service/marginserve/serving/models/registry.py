@@ -4,7 +4,8 @@ import logging
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, replace
 
 from marginserve.errors import MarginserveError, ModelNotFoundError, StoreError, listing, shorten
 from marginserve.serving.models.served import Served
@@ -49,9 +50,17 @@ class Registry:
         self._pinned: dict[tuple[str, int], Served] = {}
         self._failures: dict[tuple[str, int], tuple[float, StoreError]] = {}
         self._lock = threading.Lock()
+        self._loader = ThreadPoolExecutor(1, "loader")
+        self._folder_identity: tuple[int, int] | None = None  # Of the store, when it last had models.
 
     def refresh(self) -> None:
-        self.slots = {name: self._refreshed(name, self.slots.get(name, EMPTY_SLOT)) for name in self.store.names()}
+        names, identity = self.store.names(), self._identify_folder()
+        if not names and self.slots and identity != self._folder_identity:  # Moved or unmounted, and not emptied.
+            error = "The store cannot be found, so the versions that were loaded go on serving."
+            self.slots = {name: _noting(name, replace(old, error=error), old) for name, old in self.slots.items()}
+            return
+        self._folder_identity = identity or self._folder_identity
+        self.slots = {name: self._refreshed(name, self.slots.get(name, EMPTY_SLOT)) for name in names}
         with self._lock:
             self._pinned = {key: served for key, served in self._pinned.items() if self._stamp(*key) == served.stamp}
 
@@ -84,6 +93,17 @@ class Registry:
         name = name or self._default_name() or ""
         return (name, version) in self._pinned or self.slots.get(name, EMPTY_SLOT).holding(version) is not None
 
+    def find_soon(self, name: str | None, version: int) -> Future[Served]:
+        """`find`, in the background. One version loads at a time."""
+        return self._loader.submit(self.find, name, version)
+
+    def _identify_folder(self) -> tuple[int, int] | None:
+        try:
+            status = self.store.root.stat()
+        except OSError:
+            return None
+        return status.st_dev, status.st_ino
+
     def _default_name(self) -> str | None:
         slots = self.slots
         return self._default or (next(iter(slots)) if len(slots) == 1 else None)
@@ -101,7 +121,10 @@ class Registry:
         def version(number: int | None) -> Served | None:
             if number is None:
                 return None
-            if (served := old.holding(number)) and self._stamp(name, number) in (served.stamp, None):
+            served, stamp = old.holding(number), self._stamp(name, number)
+            if served and stamp is None:
+                errors.append(f"{name} version {number} is gone from the store. It serves until the worker stops.")
+            if served and stamp in (served.stamp, None):
                 return served
             try:
                 return self._load(name, number)
@@ -121,11 +144,9 @@ class Registry:
         if canary and live and live.version == canary.beside:
             candidate, share = version(canary.version), canary.share
         slot = Slot(live, version(state.shadow), state.shadow_share, candidate, share, errors[0] if errors else None)
-        if slot.error and slot.error != old.error:
-            log.error(slot.error, extra={"fields": {"event": "load_failed", "model": name}})
         if live and live is not old.live:
             log.info("Serving %s version %d", name, live.version, extra={"fields": {"event": "model_loaded"}})
-        return slot
+        return _noting(name, slot, old)
 
     def _load(self, name: str, version: int) -> Served:
         """A version that failed is tried again, but not on every request."""
@@ -148,3 +169,10 @@ class Registry:
             return (self.store.root / name / str(version) / MANIFEST_FILE).stat().st_mtime_ns
         except OSError:
             return None
+
+
+def _noting(name: str, slot: Slot, old: Slot) -> Slot:
+    """Logs the slot's error, if it is a new one."""
+    if slot.error and slot.error != old.error:
+        log.error(slot.error, extra={"fields": {"event": "load_failed", "model": name}})
+    return slot

@@ -28,6 +28,8 @@ class Served(Stored):
 class RawRows(Protocol):
     """As the caller sent them. Two versions may read them differently."""
 
+    row_bytes: float  # What a row took in the request, on average.
+
     def __len__(self) -> int: ...
 
     def first(self, count: int) -> "RawRows":

@@ -13,6 +13,7 @@ from marginserve.serving.watch.prediction_log import PredictionLog, logged_field
 from marginserve.store.log_lines import Line, ShadowAnswer
 
 ROWS_PER_FLUSH = 1000  # Past this, sampled rows are dropped so that callers never wait for a shadow.
+ROW_BYTES = 2000  # A longer row counts as several, which bounds the memory of those that wait.
 
 
 class ShadowScorer:
@@ -21,13 +22,22 @@ class ShadowScorer:
         self._waiting: deque[tuple[Served, RawRows, list[Any], list[Line]]] = deque()
         self._room = ROWS_PER_FLUSH
 
+    def room_for(self, slot: Slot) -> int:
+        """How many of a request's rows the shadow takes."""
+        return self._room if random.random() < slot.shadow_share else 0
+
+    def weight(self, rows: RawRows) -> int:
+        """The room that they take."""
+        return int(len(rows) * max(1, rows.row_bytes / ROW_BYTES))
+
     def note(self, slot: Slot, rows: RawRows, prediction: Prediction, lines: list[Line]) -> list[Line]:
-        """The log's lines for the sampled rows wait here for the shadow's answer. Returns the others."""
-        if slot.shadow and (room := self._room) > 0 and random.random() < slot.shadow_share:
-            self._room -= len(rows)
-            self._waiting.append((slot.shadow, rows.first(room), prediction.label[:room].tolist(), lines[:room]))
-            return lines[room:]
-        return lines
+        """`rows` are the prediction's first. Their lines wait here for the shadow's answer. Returns the others."""
+        if not slot.shadow or self._room <= 0:
+            return lines
+        count = len(rows)
+        self._room -= self.weight(rows)
+        self._waiting.append((slot.shadow, rows, prediction.label[:count].tolist(), lines[:count]))
+        return lines[count:]
 
     def flush(self) -> None:
         for _ in range(len(self._waiting)):

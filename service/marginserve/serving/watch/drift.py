@@ -10,7 +10,7 @@ import time
 from collections import defaultdict, deque
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -23,6 +23,8 @@ from marginserve.serving.models.served import Served
 MIN_ROWS = 200  # With fewer in the window there is no figure.
 ROWS_PER_FLUSH = 500  # Per version. Past this the rows are a sample, which bounds the cost.
 SLOTS = 10
+
+Sample: TypeAlias = tuple[Encoded, Floats, Floats]  # Rows, their scores and their distances to the margin.
 
 
 class Drift(NamedTuple):
@@ -37,16 +39,22 @@ class DriftMonitor:
         self._folder, self._slot_seconds = folder, window / SLOTS
         self._noted: deque[tuple[Served, Encoded, Floats, Floats]] = deque()
         self._taken: dict[Served, int] = {}
+        self._random = np.random.default_rng()
 
-    def note(self, served: Served, rows: Encoded, prediction: Prediction) -> None:
-        taken = self._taken.get(served, 0)
-        if taken < ROWS_PER_FLUSH:
-            scores, distances = prediction.score, prediction.distance_to_margin
-            if len(scores) > ROWS_PER_FLUSH:  # At random, since a batch may be sorted or periodic.
-                picks = np.random.default_rng().choice(len(scores), ROWS_PER_FLUSH, replace=False)
-                rows, scores, distances = rows[picks], scores[picks], distances[picks]
-            self._taken[served] = taken + len(scores)
-            self._noted.append((served, rows, scores, distances))
+    def sample(self, served: Served, rows: Encoded, prediction: Prediction, in_request: int) -> Sample | None:
+        """What to `note` of these rows, which are among `in_request`."""
+        if self._taken.get(served, 0) >= ROWS_PER_FLUSH:
+            return None
+        scores, distances = prediction.score, prediction.distance_to_margin
+        if in_request <= ROWS_PER_FLUSH:
+            return rows, scores, distances
+        wanted = -(-ROWS_PER_FLUSH * len(scores) // in_request)
+        picks = self._random.choice(len(scores), wanted, replace=False)  # A batch may be sorted or periodic.
+        return rows[picks], scores[picks], distances[picks]
+
+    def note(self, served: Served, sample: Sample) -> None:
+        self._taken[served] = self._taken.get(served, 0) + len(sample[1])
+        self._noted.append((served, *sample))
 
     def flush(self) -> None:
         self._taken, groups = {}, defaultdict(list)

@@ -10,8 +10,7 @@ from typing import Any
 import msgspec
 
 from marginserve.core.prediction import Prediction
-from marginserve.serving.models.answer import Answer
-from marginserve.serving.models.served import RawRows
+from marginserve.serving.models.served import RawRows, RowId, Served
 from marginserve.serving.watch.metrics import Metrics
 from marginserve.store.log_folder import LogFolder
 from marginserve.store.log_lines import Line
@@ -42,13 +41,14 @@ class PredictionLog:
         self._writer = threading.Thread(target=self._keep_writing, name="prediction log", daemon=True)
         self._writer.start()
 
-    def lines(self, answer: Answer, role: str, rows: RawRows, request_id: str) -> list[Line]:
-        served = answer.served
+    def lines(
+        self, served: Served, role: str, prediction: Prediction, ids: list[RowId] | None, rows: RawRows, request_id: str
+    ) -> list[Line]:
         make_line = partial(Line, datetime.now(UTC), request_id, served.name, served.version, role)
-        lines = list(map(make_line, answer.ids or repeat(None), *logged_fields(answer.prediction)))
+        lines = list(map(make_line, ids or repeat(None), *logged_fields(prediction)))
         if self._has_features:
             for line, values in zip(lines, rows.feature_values(served), strict=True):
-                line.features = values
+                line.features = msgspec.Raw(msgspec.json.encode(values))  # Far smaller than its objects.
         return lines
 
     def add(self, lines: list[Line]) -> None:

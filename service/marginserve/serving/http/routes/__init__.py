@@ -1,1 +1,1 @@
-"""One file for each family of URLs. All that score are translations of `Service.infer`."""
+"""One file for each family of URLs. All that score are translations of `scoring.score`."""

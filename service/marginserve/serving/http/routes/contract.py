@@ -1,21 +1,55 @@
-"""What a view says about itself, for the OpenAPI document and the API key check."""
+"""What one of our views says about itself, for the OpenAPI document, the API key check and the worker's shortcut."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from functools import wraps
+from typing import Any, NamedTuple
 
+from flask import Response, request
 from marshmallow import Schema
 
-F = TypeVar("F", bound=Callable[..., Any])
+from marginserve.serving.http.call import Call
+from marginserve.serving.http.steps import run_to_end
 
 # A version in a URL. Werkzeug answers 404 for anything else.
 VERSION = "<int(min=1,max=2147483647):version>"
+# Our worker puts a function under this key of the environ, which runs steps in their turn.
+RUN_KEY = "marginserve.run"
 
 
-def contract(reply: str, body: type[Schema] | None = None, is_open: bool = False) -> Callable[[F], F]:
-    """`reply` names one or more schemas in `reply_schemas`, or is a media type. An open view needs no API key."""
+class Contract(NamedTuple):
+    function: Callable[..., Any]  # It returns a `Reply`. With a body it also takes the `Call`, and is `Steps`.
+    reply: str  # Names one or more schemas in `reply_schemas`, or is a media type.
+    body: type[Schema] | None
+    is_open: bool  # It needs no API key.
+    is_instant: bool  # It needs neither Flask's context nor the disk.
 
-    def mark(view: F) -> F:
-        vars(view).update(reply=reply, body=body, is_open=is_open)
+
+def contract(
+    reply: str, body: type[Schema] | None = None, is_open: bool = False, is_instant: bool = False
+) -> Callable[[Callable[..., Any]], Callable[..., Response]]:
+    """Makes a Flask view of a function that returns a `Reply`."""
+
+    def make_view(function: Callable[..., Any]) -> Callable[..., Response]:
+        @wraps(function)
+        def view(**parts: Any) -> Response:
+            run = request.environ.get(RUN_KEY, run_to_end)
+            response: Response = (run(function(current_call(), **parts)) if body else function(**parts)).as_response()
+            return response
+
+        vars(view)["contract"] = Contract(function, reply, body, is_open, is_instant)
         return view
 
-    return mark
+    return make_view
+
+
+def contract_of(view: object) -> Contract | None:
+    """None for a view that a user added."""
+    return getattr(view, "contract", None)
+
+
+def current_call() -> Call:
+    environ = request.environ
+    if "marginserve.call" not in environ:
+        environ["marginserve.call"] = Call(dict(environ))  # A copy, or the cycle would keep the body in memory.
+    call: Call = environ["marginserve.call"]
+    return call

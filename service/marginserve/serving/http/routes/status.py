@@ -6,7 +6,6 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from marginserve.serving.http import catalogue
 from marginserve.serving.http.replies import Reply, json_reply
 from marginserve.serving.http.routes.contract import VERSION, contract
-from marginserve.serving.http.scoring import find_model
 from marginserve.serving.service import Service
 
 
@@ -14,13 +13,13 @@ def add_routes(app: Flask, service: Service) -> None:
     registry = service.registry
 
     @app.get("/healthz")
-    @contract("Health", is_open=True)
+    @contract("Health", is_open=True, is_instant=True)
     def healthz() -> Reply:
         """The process answers."""
         return json_reply({"status": "alive"})
 
     @app.get("/readyz")
-    @contract("Health", is_open=True)
+    @contract("Health", is_open=True, is_instant=True)
     def readyz() -> Reply:
         """There is a model to serve."""
         registry.require_ready()
@@ -30,6 +29,7 @@ def add_routes(app: Flask, service: Service) -> None:
     @contract("text/plain")
     def metrics() -> Reply:
         """Prometheus metrics, added up over all workers."""
+        service.folder.restore()
         return Reply(service.metrics.exposition(registry, service.drift), CONTENT_TYPE_PLAIN_0_0_4)
 
     @app.get("/models")
@@ -45,7 +45,7 @@ def add_routes(app: Flask, service: Service) -> None:
     @contract("ModelDetails")
     def model(name: str, version: int | None = None) -> Reply:
         """A model's features, their types, its classes and an example request."""
-        return json_reply(catalogue.details(service, find_model(service, name, version)))
+        return json_reply(catalogue.details(service, registry.find(name, version)))
 
     @app.get("/models/<name>/map")
     @contract("ModelMap")

@@ -1,228 +1,194 @@
-"""One client's connection: httptools parses HTTP/1.1, and each whole request goes to the WSGI app."""
+"""One client's connection. Each request is gathered whole before it is answered, and one is answered at a time."""
 
 import asyncio
-import io
-import sys
-from collections import deque
-from concurrent.futures import ThreadPoolExecutor
-from email.utils import formatdate
-from functools import partial
-from typing import Any, TypeAlias, cast
-from urllib.parse import unquote_to_bytes
+from typing import cast
 
-import httptools
+from marginserve.serving.http.reading.body import too_large
+from marginserve.serving.http.refusals import Refusal, overloaded
+from marginserve.serving.http.server.bodies import Body
+from marginserve.serving.http.server.exchange import Queued, Threaded, answer
+from marginserve.serving.http.server.heads import HEAD_END, Head, check_unfinished, parse_head
+from marginserve.serving.http.server.sender import Sender
+from marginserve.serving.http.server.shared import Shared
+from marginserve.serving.http.steps import SMALL_BYTES
 
-from marginserve.serving.http.offloading import TooSlowForLoop, on_event_loop
-from marginserve.serving.http.refusals import Refusal
-from marginserve.serving.settings import Settings
-
-MAX_HEAD_BYTES = 65_536
-INLINE_BYTES = 2**20  # A larger body always goes to a thread.
-SMALL_BYTES = 16_384  # A body this small is never turned away for lack of room.
 BYTES_PER_SECOND = 32_768  # A transfer at least this quick is never cut off.
-THREADS = 3
-
-Environ: TypeAlias = dict[str, Any]
-
-_BLANK: Environ = {
-    "REQUEST_METHOD": "GET",
-    "SCRIPT_NAME": "",
-    "PATH_INFO": "",
-    "SERVER_NAME": "localhost",
-    "SERVER_PORT": "80",
-    "SERVER_PROTOCOL": "HTTP/1.1",
-    "wsgi.version": (1, 0),
-    "wsgi.url_scheme": "http",
-    "wsgi.errors": sys.stderr,
-    "wsgi.multithread": True,
-    "wsgi.multiprocess": True,
-    "wsgi.run_once": False,
-    "marginserve.keep_alive": False,
-}
-_KEYS = {b"CONTENT-LENGTH": "CONTENT_LENGTH", b"CONTENT-TYPE": "CONTENT_TYPE", b"HOST": "HTTP_HOST"}
-_H2C_OFFER = b"\r\nUpgrade: h2c"
-
-
-class Shared:
-    """What a worker's connections have in common."""
-
-    def __init__(self, app: Any, settings: Settings) -> None:
-        self.app, self.timeout, self.body_limit = app, settings.client_timeout, settings.max_body_bytes
-        self.room = max(8 * self.body_limit, 2**26)  # For all the bodies in memory.
-        self.threads = ThreadPoolExecutor(THREADS)
-        self.connections: set[Connection] = set()
-        self.is_draining = False
-        self.update_date()
-
-    def update_date(self) -> None:
-        self.date = f"Date: {formatdate(usegmt=True)}"
-
-    def answer(self, environ: Environ, body: bytes) -> bytes:
-        started: list[Any] = []
-        environ["wsgi.input"] = io.BytesIO(body)
-        chunks = self.app(environ, lambda status, headers, _=None: started.extend((status, headers)))
-        if self.is_draining:
-            environ["marginserve.keep_alive"] = False
-        ending = "\r\n" if environ["marginserve.keep_alive"] else "Connection: close\r\n\r\n"
-        head = "\r\n".join([f"HTTP/1.1 {started[0]}", *map(": ".join, started[1]), self.date, ending])
-        return b"".join([head.encode("latin-1"), *chunks])
+CROWDED_TIMEOUT = 1.0  # For a client that does not read, while unread replies fill their room.
+REQUESTS_PER_TURN = 16  # Of those that a client sends ahead. Then other connections get theirs.
 
 
 class Connection(asyncio.Protocol):
     def __init__(self, shared: Shared) -> None:
         self._shared = shared
-        self._parser: Any = httptools.HttpRequestParser(self)
-        self._environ: Environ | None = None  # Of the request being received. None while the rest is discarded.
-        self._url, self._body = b"", io.BytesIO()
-        self._head_bytes: int | None = 0  # None while a body is arriving.
-        self._waiting: deque[tuple[Environ, bytes]] = deque()  # Whole requests, in order.
-        self._is_in_thread = self._is_write_blocked = False
-        self._waited, self._unsent = 0.0, 0
+        self._unread = b""
+        self._body: Body | None = None  # While one is arriving.
+        self._work: Queued | Threaded | None = None
+        self._request_bytes = self._held = 0  # Of the current request, and of all that counts against the room.
+        self._is_advancing = self._is_paused = self._has_ended_input = self._is_closing = False
+        self._waited, self._buffered = 0.0, 0
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
+        self._sender = Sender(self._shared, self._transport, self._reply_has_left)
         self._shared.connections.add(self)
+        self._shared.workload.sockets_are_busy = True
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._shared.connections.discard(self)
+        self._sender.lost()
+        if self._work:
+            self._work.abandon()
+        self._work, self._request_bytes = None, 0
         self._stop_receiving()
 
     def data_received(self, data: bytes) -> None:
-        if self._parser is None:
-            return
-        if self._head_bytes is not None:
-            self._head_bytes += len(data)
-            # Java's client offers HTTP/2 like this by default, and the parser would then skip the body.
-            if 0 <= data.find(_H2C_OFFER, 0, 2048) < data.find(b"\r\n\r\n"):
-                data = data.replace(_H2C_OFFER, b"", 1)
-        try:
-            self._parser.feed_data(data)
-        except httptools.HttpParserUpgrade:
-            pass  # The request is answered as it stands, and the connection closed.
-        except httptools.HttpParserError:
-            self._waiting.append((_refused(400, "The request is not valid HTTP."), b""))
-        if (self._head_bytes or 0) > MAX_HEAD_BYTES:
-            self._waiting.append((_refused(431, f"The request's head is over {MAX_HEAD_BYTES:,} bytes."), b""))
-        self._answer_waiting()
+        self._shared.workload.sockets_are_busy = True
+        if not self._is_closing:
+            self._unread += data
+            self._advance()
 
     def eof_received(self) -> bool:
-        """A client that only closed its sending side still gets the answer that it waits for."""
-        return self._is_in_thread
-
-    def pause_writing(self) -> None:
-        self._is_write_blocked = True
+        self._has_ended_input = True
+        return self._sender.is_busy and not self._sender.has_caller_gone()
 
     def resume_writing(self) -> None:
-        self._is_write_blocked = False
-        self._answer_waiting()
+        self._sender.drained()
 
     def check_progress(self, seconds: float) -> None:
-        """Drop a client that has kept the server waiting too long, to send or to receive."""
-        unsent = self._transport.get_write_buffer_size()
-        sent, self._unsent = max(0, self._unsent - unsent), unsent
-        self._waited = 0.0 if self._is_in_thread else max(0.0, self._waited + seconds - sent / BYTES_PER_SECOND)
-        is_idle = self._environ is None and self._waited > seconds and not unsent
-        if self._waited > self._shared.timeout + seconds or (is_idle and self._shared.is_draining):
+        """Drop a client that has gone, or has kept the server waiting too long to send or to receive."""
+        shared, sender, buffered = self._shared, self._sender, self._transport.get_write_buffer_size()
+        sent, self._buffered = max(0, self._buffered - buffered), buffered
+        is_our_turn = sender.is_busy and not buffered
+        self._waited = 0.0 if is_our_turn else max(0.0, self._waited + seconds - sent / BYTES_PER_SECOND)
+        timeout = (
+            min(shared.timeout, CROWDED_TIMEOUT) if buffered and shared.room.is_full_of_replies() else shared.timeout
+        )
+        is_idle = not (sender.is_busy or self._unread or self._body) and self._waited > seconds
+        has_gone = self._has_ended_input and is_our_turn and sender.has_caller_gone()
+        if has_gone or self._waited > timeout + seconds or (is_idle and shared.is_draining):
             self._transport.abort()
 
-    # httptools calls these.
-
-    def on_message_begin(self) -> None:
-        self._environ, self._url, self._waited = _BLANK.copy(), b"", 0.0
-
-    def on_url(self, url: bytes) -> None:
-        self._url += url
-
-    def on_header(self, name: bytes, value: bytes) -> None:
-        if self._environ is not None and self._head_bytes is not None:  # Not a trailer.
-            name = name.upper()
-            key = _KEYS.get(name) or "HTTP_" + name.decode("latin-1").replace("-", "_")
-            self._environ[key] = value.decode("latin-1").strip()
-
-    def on_headers_complete(self) -> None:
-        environ, parser, url = self._environ, self._parser, httptools.parse_url(self._url)
-        assert environ is not None
-        self._head_bytes, path = None, url.path or b"/"
-        environ["REQUEST_METHOD"] = parser.get_method().decode()
-        environ["PATH_INFO"] = (unquote_to_bytes(path) if b"%" in path else path).decode("latin-1")
-        is_lasting = parser.should_keep_alive() and parser.get_http_version() == "1.1"
-        environ["marginserve.keep_alive"] = is_lasting and not parser.should_upgrade()
-        if int(environ.get("CONTENT_LENGTH", 0)) > self._shared.body_limit:
-            self._finish_request()  # The app refuses it by its length alone.
-        elif "HTTP_EXPECT" in environ and not (self._waiting or self._is_in_thread):
-            self._transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
-
-    def on_body(self, chunk: bytes) -> None:
-        if self._environ is None:
+    def _advance(self) -> None:
+        """Read on as far as can be, and answer what is whole."""
+        if self._is_advancing or self._is_closing:
             return
-        self._shared.room -= self._body.write(chunk)
-        self._waited = max(0.0, self._waited - len(chunk) / BYTES_PER_SECOND)
-        if self._shared.room < 0 and self._body.tell() > SMALL_BYTES:
-            self._environ["marginserve.refusal"] = Refusal(503, "Too many large requests are in progress: try again.")
-            self._finish_request()
-        elif self._body.tell() > self._shared.body_limit:
-            self._finish_request()
+        self._is_advancing, has_more = True, False
+        try:
+            for _ in range(REQUESTS_PER_TURN):
+                if self._body and self._unread:
+                    self._take_body(self._body)
+                    has_more = bool(self._unread and self._body)
+                    if has_more:
+                        break
+                elif self._sender.is_busy or not self._unread or not self._take_head():
+                    break
+            else:
+                has_more = True
+            if self._held or self._unread or self._request_bytes:
+                self._count_bytes()
+        except Refusal as refusal:  # Where the next request begins cannot be known.
+            self._refuse_and_close(refusal)
+        self._is_advancing = False
+        if has_more:
+            asyncio.get_running_loop().call_soon(self._advance)
+        elif self._has_ended_input and not self._sender.is_busy:
+            self._transport.close()
+        # Requests sent ahead of their turn wait in the client's buffers, not here.
+        should_pause = bool(self._unread) and (has_more or self._sender.is_busy)
+        if should_pause != self._is_paused and not self._transport.is_closing():
+            self._is_paused = should_pause
+            (self._transport.pause_reading if should_pause else self._transport.resume_reading)()
 
-    def on_message_complete(self) -> None:
-        self._head_bytes = 0
-        self._finish_request()
+    def _take_head(self) -> bool:
+        """False if it has not all arrived."""
+        unread = self._unread = self._unread.lstrip(b"\r\n")
+        end = unread.find(HEAD_END) + len(HEAD_END)
+        if end < len(HEAD_END):
+            check_unfinished(unread)
+            return False
+        head, self._waited, self._request_bytes = parse_head(unread[:end]), 0.0, end
+        if head.length is not None and head.length <= min(len(unread) - end, SMALL_BYTES, self._shared.body_limit):
+            self._unread = unread[end + head.length :]
+            self._answer(head, unread[end : end + head.length])
+            return True
+        self._unread, self._body = unread[end:], Body(head)
+        self._admit(self._body, head.length or 0)
+        if head.expects_continue and not self._sender.is_busy and not self._unread:
+            self._transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+        return True
 
-    def _finish_request(self) -> None:
-        if self._environ is not None:
-            if body := self._body.getvalue():
-                self._environ["CONTENT_LENGTH"] = str(len(body))
-            self._waiting.append((self._environ, body))
-            self._environ, self._body = None, io.BytesIO()
+    def _admit(self, body: Body, size: int) -> None:
+        """Refuse a body of this size without waiting for it, if there is no room for it or for its work."""
+        shared, head = self._shared, body.head
+        try:
+            if size > shared.body_limit:
+                raise too_large(shared.body_limit)
+            if size > SMALL_BYTES and not shared.room.fits(self._held, size - body.size):
+                raise overloaded("too many large requests are in progress")
+            if size > SMALL_BYTES and not body.size:
+                shared.workload.check_room(head.environ["PATH_INFO"], size)
+        except Refusal as refusal:
+            body.discard()
+            # A client that asked first may send the body all the same, or may not.
+            keeps_alive, self._request_bytes = head.keeps_alive and not head.expects_continue, 0
+            self._sender.expect_reply(keeps_alive, head.environ["REQUEST_METHOD"] == "HEAD", size)
+            self._sender.send_reply(shared.shortcut.refuse(head.environ, refusal))
+
+    def _take_body(self, body: Body) -> None:
+        before = body.size
+        self._unread = body.take(self._unread)
+        if body.is_kept:
+            self._waited = max(0.0, self._waited - (body.size - before) / BYTES_PER_SECOND)
+            self._request_bytes += body.size - before
+            self._admit(body, body.size)
+        if body.is_whole:
+            content, self._body = body.content() if body.is_kept else None, None
+            body.close()
+            if content is not None:
+                self._answer(body.head, content)
+
+    def _answer(self, head: Head, body: bytes) -> None:
+        self._sender.expect_reply(head.keeps_alive, head.environ["REQUEST_METHOD"] == "HEAD", len(body))
+        work = answer(self._shared, self._sender, head, body)
+        if self._sender.is_busy:
+            self._work = work
+
+    def _reply_has_left(self) -> None:
+        self._work, self._request_bytes, self._waited = None, 0, 0.0
+        if self._sender.keeps_alive:
+            self._advance()
+        elif (self._body or self._unread or self._is_closing) and not self._has_ended_input:
+            self._stop_receiving()  # The client is still sending. Closing now would reset it, and lose it the reply.
+            self._transport.write_eof()
+        else:
+            self._stop_receiving()
+            self._transport.close()
+
+    def _count_bytes(self) -> None:
+        room, held = self._shared.room, len(self._unread) + self._request_bytes
+        room.requests += held - self._held
+        has_grown, self._held = held > self._held, held
+        if has_grown and self._unread and not room.fits(held):
+            raise overloaded("too many requests are arriving")
+
+    def _refuse_and_close(self, refusal: Refusal) -> None:
+        is_head_only, is_answered = self._unread.startswith(b"HEAD "), bool(self._body and not self._body.is_kept)
+        environ = self._body.head.environ if self._body else {}
+        self._stop_receiving()
+        if self._sender.is_busy:
+            self._sender.keeps_alive = False
+        elif is_answered:
+            self._transport.close()
+        else:
+            self._sender.expect_reply(False, is_head_only, 0)
+            self._sender.send_reply(self._shared.shortcut.refuse(environ, refusal))
 
     def _stop_receiving(self) -> None:
-        self._shared.room += self._body.tell() + sum(len(body) for _, body in self._waiting)
-        self._parser, self._environ, self._body = None, None, io.BytesIO()
-        self._waiting.clear()
-
-    def _answer_waiting(self) -> None:
-        transport = self._transport
-        while self._waiting and not (self._is_in_thread or self._is_write_blocked or transport.is_closing()):
-            environ, body = self._waiting.popleft()
-            reply = self._answer_inline(environ, body)
-            if reply is None:
-                self._is_in_thread = True
-                job = asyncio.wrap_future(self._shared.threads.submit(self._shared.answer, environ, body))
-                job.add_done_callback(partial(self._answered_in_thread, environ, len(body)))
-            else:
-                self._send(environ, len(body), reply)
-        # Requests sent ahead of their turn wait in the client's buffers, not here.
-        if bool(self._waiting) == transport.is_reading() and not transport.is_closing():
-            (transport.pause_reading if self._waiting else transport.resume_reading)()
-
-    def _answer_inline(self, environ: Environ, body: bytes) -> bytes | None:
-        if len(body) > INLINE_BYTES or "HTTP_CONTENT_ENCODING" in environ:
-            return None
-        on_event_loop.set(True)
-        try:
-            return self._shared.answer(environ, body)
-        except TooSlowForLoop as signal:
-            signal.__traceback__ = None  # Flask's frame refers back to it, and the cycle would keep the rows.
-            return None
-
-    def _answered_in_thread(self, environ: Environ, size: int, job: "asyncio.Future[bytes]") -> None:
-        self._is_in_thread = False
-        self._send(environ, size, job.result())
-        self._answer_waiting()
-
-    def _send(self, environ: Environ, size: int, reply: bytes) -> None:
-        self._shared.room += size
-        self._waited = 0.0
-        if not self._transport.is_closing():
-            self._transport.write(reply)
-            if environ["marginserve.keep_alive"]:
-                return
-            if self._head_bytes == 0:
-                self._transport.close()
-            else:  # The client is still sending. Closing now would reset the connection and lose it the reply.
-                self._stop_receiving()
-                self._transport.write_eof()
-
-
-def _refused(status: int, sentence: str) -> Environ:
-    """A request in name only. The app renders, counts and logs its refusal like any other."""
-    return _BLANK | {"marginserve.refusal": Refusal(status, sentence)}
+        if self._body:
+            self._body.close()
+            self._request_bytes = 0
+        self._unread, self._body, self._is_closing = b"", None, True
+        self._count_bytes()
+        if self._is_paused and not self._transport.is_closing():
+            self._is_paused = False
+            self._transport.resume_reading()

@@ -4,28 +4,34 @@ import gc
 import os
 import shlex
 import shutil
+import sys
 import tempfile
 from contextlib import suppress
 from itertools import count
+from pathlib import Path
 from typing import Any
 
 import joblib
 import orjson
 from gunicorn.app.base import BaseApplication
-from gunicorn.util import parse_address
-from prometheus_client import values
+from gunicorn.errors import AppImportError
+from gunicorn.util import import_app, parse_address
 
 from marginserve.errors import OptionError, StoreError
-from marginserve.serving.app import App, create_app
+from marginserve.serving.app import Launch, create_app
 from marginserve.serving.http.catalogue import example_request
+from marginserve.serving.http.server.shared import Loaded
+from marginserve.serving.http.server.shortcut import is_untouched
 from marginserve.serving.http.server.worker import Worker
 from marginserve.serving.settings import Settings
 from marginserve.serving.watch.logs import LOGGING
+from marginserve.serving.watch.metric_files import use_seat
 from marginserve.store.log_folder import LogFolder
 from marginserve.store.versions import Store
 
 
-def launch(settings: Settings) -> None:
+def launch(settings: Settings, app_name: str | None = None) -> None:
+    """`app_name` is a user's app, as gunicorn takes it: MODULE:NAME, or MODULE:FACTORY()."""
     _check_address(settings.bind)
     if settings.prediction_log:
         LogFolder(settings.prediction_log, settings.prediction_log_mb).check_writable()
@@ -33,7 +39,7 @@ def launch(settings: Settings) -> None:
     folder = os.environ["PROMETHEUS_MULTIPROC_DIR"] = tempfile.mkdtemp(prefix="marginserve-")
     master = os.getpid()
     try:
-        _Application(settings).run()
+        _Application(settings, app_name, folder).run()
     finally:
         if os.getpid() == master:  # Workers leave through here too.
             shutil.rmtree(folder, ignore_errors=True)
@@ -53,8 +59,8 @@ def _check_address(bind: str) -> None:
 
 
 class _Application(BaseApplication):  # type: ignore[misc]
-    def __init__(self, settings: Settings) -> None:
-        self.settings = settings
+    def __init__(self, settings: Settings, app_name: str | None, folder: str) -> None:
+        self.settings, self._app_name, self._folder = settings, app_name, folder
         super().__init__()
 
     def load_config(self) -> None:
@@ -66,21 +72,33 @@ class _Application(BaseApplication):  # type: ignore[misc]
             "control_socket_disable": True,
             "proc_name": "marginserve",
             "pre_fork": _give_seat,
-            "post_fork": _use_seat,
+            "post_fork": lambda _server, worker: use_seat(Path(self._folder), worker.seat),
+            "worker_tmp_dir": self._folder,
             "when_ready": self._greet,
         }
         for name, value in config.items():
             self.cfg.set(name, value)
 
-    def load(self) -> App:
-        app = create_app(self.settings)
-        app.app_context().push()  # Flask reuses one that is there. Nothing is kept in it.
+    def load(self) -> Loaded:
+        loaded = self._load_app()
+        sys.setswitchinterval(0.001)  # The longest that a thread keeps the event loop waiting.
         # A batch makes thousands of short-lived lists, and the collector would keep stopping to look at them.
         gc.freeze()
         gc.set_threshold(20_000)
         # Once glibc has freed a block this large, it stops handing smaller ones back after every request.
         bytes(2**23)
-        return app
+        return loaded
+
+    def _load_app(self) -> Loaded:
+        Launch.settings = self.settings
+        if not self._app_name:
+            app = create_app()
+            return Loaded(app, app, is_untouched(app))
+        sys.path.insert(0, str(Path.cwd()))
+        wsgi = import_app(self._app_name)
+        if not Launch.app:
+            raise AppImportError(f"--app {self._app_name} never called marginserve.serving.app.create_app().")
+        return Loaded(wsgi, Launch.app, is_plain=False)
 
     def _greet(self, server: Any) -> None:
         url, store = str(server.LISTENERS[0]).replace("0.0.0.0", "127.0.0.1"), Store(self.settings.store)
@@ -99,8 +117,3 @@ class _Application(BaseApplication):  # type: ignore[misc]
 def _give_seat(server: Any, worker: Any) -> None:
     taken = {other.seat for other in server.WORKERS.values()}
     worker.seat = next(seat for seat in count() if seat not in taken)
-
-
-def _use_seat(_server: Any, worker: Any) -> None:
-    """Metric files go by seat and not by process, so a replacement takes over a dead worker's counters."""
-    values.ValueClass = values.MultiProcessValue(lambda: worker.seat)  # type: ignore[no-untyped-call]

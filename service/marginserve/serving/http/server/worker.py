@@ -4,16 +4,24 @@ import asyncio
 import os
 import time
 from functools import partial
+from pathlib import Path
+from typing import Any
 
 import uvloop
 from gunicorn.workers import base
 
-from marginserve.serving.http.server.connection import Connection, Shared
+from marginserve.serving.http.server.connection import Connection
+from marginserve.serving.http.server.shared import Shared
+from marginserve.serving.watch.metric_files import make_folder
 
 TICK_SECONDS = 0.25
 
 
 class Worker(base.Worker):  # type: ignore[misc]
+    def __init__(self, *arguments: Any) -> None:
+        make_folder(Path(os.environ["PROMETHEUS_MULTIPROC_DIR"]))  # gunicorn is about to make a file there.
+        super().__init__(*arguments)
+
     def run(self) -> None:
         uvloop.run(self._serve())
 

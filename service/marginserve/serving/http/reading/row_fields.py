@@ -18,8 +18,8 @@ from marginserve.core.matrix import sparse
 from marginserve.core.model import Model
 from marginserve.core.raw.cells import NUMBER_TYPES, Cells, MatrixCells, RowCells
 from marginserve.errors import Fault
+from marginserve.serving.http.reading.row_ids import read_ids
 from marginserve.serving.http.refusals import MAX_DETAILS, Detail, InvalidRows, key_path
-from marginserve.serving.http.row_ids import read_ids
 from marginserve.serving.models.served import RowId, Served
 
 # Where a row is in the request, from its position.
@@ -30,15 +30,16 @@ Locate = Callable[[int], str]
 class RequestRows:
     rows: Any  # An unchecked list, or an array of numbers.
     locate: Locate
+    row_bytes: float
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def first(self, count: int) -> "RequestRows":
-        return RequestRows(self.rows[:count].copy(), self.locate)
+        return RequestRows(self.rows[:count].copy(), self.locate, self.row_bytes)
 
     def take(self, positions: list[int]) -> "RequestRows":
-        return RequestRows([self.rows[at] for at in positions], lambda at: self.locate(positions[at]))
+        return RequestRows([self.rows[at] for at in positions], lambda at: self.locate(positions[at]), self.row_bytes)
 
     def ids(self, column: str) -> list[RowId]:
         return read_ids(self.rows, column, self.locate)

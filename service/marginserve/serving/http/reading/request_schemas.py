@@ -3,14 +3,13 @@
 What a row must hold depends on the model, so `row_fields` checks the rows once the model is known.
 """
 
-from functools import lru_cache
 from typing import Any, ClassVar
 
-import numpy as np
 from marshmallow import EXCLUDE, Schema, ValidationError, fields, validate
 
+from marginserve.serving.http.reading.row_sources import LIST_TYPES
+from marginserve.serving.http.reading.tensors import DATATYPES
 from marginserve.serving.http.refusals import from_marshmallow, invalid
-from marginserve.serving.http.tensors import DATATYPES
 
 MAX_KEYS = 64
 MAX_TENSORS = 10_000
@@ -64,7 +63,7 @@ class Unopened(fields.Raw):
     """A list that is checked later, as a whole."""
 
     def _deserialize(self, value: Any, attr: str | None, data: Any, **kwargs: Any) -> Any:
-        if not isinstance(value, list | np.ndarray) or not len(value):
+        if not isinstance(value, LIST_TYPES) or not len(value):
             raise ValidationError("must be a list, and not an empty one")
         return value
 
@@ -91,14 +90,29 @@ def _instances() -> Unopened:
 class Body(Schema):
     error_messages: ClassVar[dict[str, str]] = {"unknown": "is not a known key", "type": "must be an object"}  # type: ignore[misc]
 
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self._names = frozenset(self.fields)
+        self._by_keys: dict[frozenset[str], Schema] = {}
+
     def check(self, document: Any) -> dict[str, Any]:
         if isinstance(document, dict) and len(document) > MAX_KEYS:
             raise invalid(("", 'has too many keys: a row belongs under "features" or "instances"'))
         try:
-            checked: dict[str, Any] = self.load(document)
+            checked: dict[str, Any] = self._narrowed(document).load(document)
         except ValidationError as error:
             raise from_marshmallow(error) from None
         return checked
+
+    def _narrowed(self, document: Any) -> Schema:
+        """This schema without the optional fields that the document leaves out, since each takes a microsecond."""
+        if type(document) is not dict:
+            return self
+        keys = self._names.intersection(document)
+        if keys not in self._by_keys:
+            wanted = [name for name, field in self.fields.items() if name in keys or field.required]
+            self._by_keys[keys] = type(self)(only=wanted)
+        return self._by_keys[keys]
 
 
 class PredictRequest(Body):
@@ -111,25 +125,14 @@ class PredictRequest(Body):
     explain = Flag(metadata={"description": "Add what makes up each score."}, **_messages(""))
     probabilities = _probabilities()
 
-    def check(self, document: Any) -> dict[str, Any]:
-        """The schema sees only what surrounds the rows. For most callers that never varies, so it is asked once."""
-        if type(document) is dict and type(name := document.get("model", "")) is str and len(name) < 100:
-            rows = document.get("features")
-            if rows is not None and len(document) == 1 + ("model" in document):
-                return {**_checked_surroundings(document.get("model")), "features": rows}
-        return super().check(document)
-
-
-@lru_cache(maxsize=256)
-def _checked_surroundings(model: str | None) -> dict[str, Any]:
-    return Body.check(PredictRequest(), {"model": model})
-
 
 class V1Request(Body):
     """Give either `instances` or `inputs`."""
 
     instances = _instances()
-    inputs = fields.Raw(metadata={"description": "A list of rows, or a list for each feature."}, **_messages(""))
+    inputs = fields.Raw(
+        metadata={"description": "A list of rows, bare or under one name, or a list for each feature."}, **_messages("")
+    )
     probabilities = _probabilities()
     signature_name = _text("Ignored.")
     parameters = fields.Raw(metadata={"description": "Ignored."})

@@ -1,0 +1,164 @@
+"""A worker's slow work. It runs on the event loop, a step at a time, between turns at the sockets.
+
+Work waits in the lane of its cost, and the lanes take turns. So a request waits only behind others of its own size,
+and each lane can say by itself that it is full.
+"""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from math import inf
+from time import perf_counter
+from typing import Any
+
+from marginserve.serving.http.reading.body import seconds_to_read
+from marginserve.serving.http.refusals import Refusal, overloaded
+from marginserve.serving.http.server.room import Room
+from marginserve.serving.http.steps import Outlook, Steps
+
+# In seconds: the most that one job in a lane costs, and the cost of all its jobs at which it is full.
+LANES = ((0.001, 0.25), (0.008, 0.5), (0.064, 1), (0.5, 3), (inf, 10))
+TURN_SECONDS = 0.002  # Steps are run for this long at a time. While sockets are busy, they get as long.
+MAX_PAUSE_SECONDS = 0.5
+
+Likeness = tuple[str, int]  # Requests to one path, with bodies of about one size, tend to cost the same.
+
+
+def likeness(path: str, size: int) -> Likeness:
+    return path, size.bit_length()
+
+
+@dataclass(eq=False)
+class Lane:
+    most: float
+    limit: float
+    jobs: deque["Job"] = field(default_factory=deque)
+    seconds: float = 0.0
+
+
+@dataclass(eq=False, slots=True)
+class Job:
+    steps: Steps[Any]
+    end: Callable[[Any], None]  # Takes what the steps returned, or the exception that they raised.
+    likeness: Likeness
+    lane: Lane | None = None
+    seconds: float = 0.0  # What it counts for in its lane.
+    held_bytes: int = 0
+    most_seconds: float = 0.0  # The largest cost that it has declared.
+    has_begun: bool = False  # In its lane.
+    has_ended: bool = False
+
+
+class Workload:
+    def __init__(self, room: Room, lane_jobs: float = inf) -> None:
+        self._room, self._lane_jobs, self._loop = room, lane_jobs, asyncio.get_running_loop()
+        self._lanes = deque(Lane(*limits) for limits in LANES)  # It rotates.
+        self._by_cost = list(self._lanes)
+        self._usual: dict[Likeness, float] = {}
+        self._is_running, self._last_turn, self._last_refusal = False, 0.0, 0.0
+        self.sockets_are_busy = False  # Connections set this.
+
+    def check_room(self, path: str, size: int) -> None:
+        """Refuse a large request by its head, if it would be refused after it had been received and parsed."""
+        usual = self._usual.get(likeness(path, size), 0.0)
+        self._check(self._lane_for(max(usual, seconds_to_read(size))))
+
+    def pause_before_refusal(self, size: int) -> float:
+        """Callers that try again at once would otherwise keep the worker busy refusing them."""
+        now = perf_counter()
+        self._last_refusal = min(max(now, self._last_refusal) + 0.001 + size * 5e-9, now + MAX_PAUSE_SECONDS)
+        return self._last_refusal - now
+
+    def add(self, job: Job, outlook: Outlook) -> None:
+        """The job's steps have just stopped, with this outlook."""
+        try:
+            self._place(job, outlook)
+        except Refusal as refusal:
+            self.stop(job, refusal)
+
+    def stop(self, job: Job, refusal: Refusal) -> None:
+        if not job.has_ended:
+            self._step(job, refusal.with_traceback(None))
+
+    def _place(self, job: Job, outlook: Outlook) -> None:
+        usual = self._usual.get(job.likeness, 0.0) if not job.most_seconds else 0.0
+        job.most_seconds = max(job.most_seconds, outlook.seconds)
+        lane = self._lane_for(job.most_seconds)
+        if lane is not job.lane or outlook.awaited:
+            self._leave(job)
+            if not self._room.fits(0, outlook.held_bytes):
+                raise overloaded("too many large requests are in progress")
+            job.held_bytes = outlook.held_bytes
+            self._room.requests += job.held_bytes
+            if outlook.awaited:
+                outlook.awaited.add_done_callback(lambda _: self._loop.call_soon_threadsafe(self._wake, job))
+                return
+            self._check(lane)
+            lane.jobs.append(job)
+            job.lane, job.has_begun = lane, False
+            if not self._is_running:
+                self._is_running = True
+                self._loop.call_soon(self._run)
+        # Before its body is parsed, a job knows only the cost of that.
+        seconds = max(outlook.seconds, min(usual, lane.most))
+        lane.seconds += seconds - job.seconds
+        job.seconds = seconds
+
+    def _wake(self, job: Job) -> None:
+        if not job.has_ended:
+            self.add(job, Outlook(0, job.held_bytes))
+
+    def _leave(self, job: Job) -> None:
+        if job.lane:
+            job.lane.jobs.remove(job)
+            job.lane.seconds = job.lane.seconds - job.seconds if job.lane.jobs else 0.0
+        self._room.requests -= job.held_bytes
+        job.lane, job.seconds, job.held_bytes = None, 0.0, 0
+
+    def _lane_for(self, seconds: float) -> Lane:
+        for lane in self._by_cost:
+            if seconds <= lane.most:
+                break
+        return lane
+
+    def _check(self, lane: Lane) -> None:
+        if lane.seconds >= lane.limit or len(lane.jobs) >= self._lane_jobs:
+            raise overloaded("too many requests of this size are waiting")
+
+    def _run(self) -> None:
+        started = perf_counter()
+        # The loop accepts one connection each time round, so it goes round until the sockets are quiet.
+        if not self.sockets_are_busy or started > self._last_turn + TURN_SECONDS:
+            while (job := self._next_job()) and perf_counter() < started + TURN_SECONDS:
+                self._lanes.rotate(-1)
+                is_refused = not job.has_begun and self._room.is_full_of_replies()
+                job.has_begun = True
+                self._step(job, overloaded("too many replies are unread") if is_refused else None)
+            self._last_turn, self._is_running = perf_counter(), job is not None
+        self.sockets_are_busy = False
+        if self._is_running:
+            self._loop.call_soon(self._run)
+
+    def _next_job(self) -> Job | None:
+        for _ in LANES:
+            if self._lanes[0].jobs:
+                return self._lanes[0].jobs[0]
+            self._lanes.rotate(-1)
+        return None
+
+    def _step(self, job: Job, refusal: Refusal | None) -> None:
+        try:
+            outlook = job.steps.throw(refusal) if refusal else next(job.steps)
+        except Exception as ending:
+            self._leave(job)
+            job.has_ended = True
+            self._remember(job)
+            job.end(ending.value if isinstance(ending, StopIteration) else ending)
+        else:
+            self.add(job, outlook)
+
+    def _remember(self, job: Job) -> None:
+        if len(self._usual) > 1000:  # Callers choose the paths.
+            self._usual.clear()
+        self._usual[job.likeness] = job.most_seconds
