@@ -1,4 +1,4 @@
-"""`marginserve serve`, as it runs by default, against MLServer, LitServe and plain Flask."""
+"""`marginserve serve`, as it runs by default, against MLServer, and ONNX Runtime behind FastAPI and behind Granian."""
 
 import json
 import statistics
@@ -11,6 +11,7 @@ from pathlib import Path
 import joblib
 import numpy as np
 import pandas as pd
+from skl2onnx import to_onnx
 from sklearn.compose import make_column_transformer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
@@ -21,6 +22,7 @@ from benchmarks.load import Call, free_port, running
 from benchmarks.measuring import MARGINSERVE, duration, ratio
 
 PROGRAMS = Path(__file__).with_name("peer_programs")
+ROUNDS = 5
 MLSERVER = Path(sys.prefix, "mlserver", "bin", "mlserver")
 
 
@@ -63,22 +65,18 @@ def serving(data):
         folder = Path(name)
         vectors = _train_all(folder, table, mixed)
         works = _works(table.drop(columns="label"), mixed.drop(columns="Churn"), vectors)
-        servers = _start_all(stack, folder, *works["1 row, by position"])
+        servers = _start_all(stack, folder, works["1 row, by position"])
         at_start = {peer: server.worker_mb() for peer, server in servers.items()}
-        for work, (ours, theirs) in works.items():
+        for work, calls in works.items():
             if not data.wants(work):
                 continue
-            calls = {"ours": ours, "MLServer": theirs}
-            if work in ("1 row, by position", "1,000 rows, JSON"):
-                document = json.loads(ours.body)
-                plain = Call.of("/predict", {"instances": document.get("instances") or [document["features"]]})
-                calls |= {"LitServe": plain, "Flask": plain}
-            rounds = [{peer: servers[peer].load(call) for peer, call in calls.items()} for _ in range(3)]
+            rounds = [{peer: servers[peer].load(call, 1) for peer, call in calls.items()} for _ in range(ROUNDS)]
             rate, slow = (
                 {peer: statistics.median(each[peer][at] for each in rounds) for peer in calls} for at in (0, 1)
             )
             row = {"work": work, **{peer: f"{rate[peer]:,.0f}" if peer in rate else "-" for peer in servers}}
-            row["lead"] = ratio(rate["ours"] / rate["MLServer"])
+            for peer in ("FastAPI", "MLServer"):
+                row[f"lead on {peer}"] = ratio(rate["ours"] / rate[peer]) if peer in rate else "-"
             yield row | {"our p99": duration(slow["ours"]), "MLServer's p99": duration(slow["MLServer"])}
         for peer, server in servers.items():
             yield {
@@ -92,6 +90,7 @@ def serving(data):
 def _train_all(folder, table, mixed):
     """The peers get bare models on numbers, with no scaler to run. Returns the RBF model's support vectors."""
     train_ours(folder, "linear", table, "--kernel", "linear")
+    train_ours(folder, "ramps", table, "--kernel", "linear", "--scale", "ramps")
     train_ours(folder, "mixed", mixed, "--kernel", "linear")
     X, y, columns = table.drop(columns="label").to_numpy(), table["label"], mixed.drop(columns="Churn")
     texts = list(columns.select_dtypes(exclude="number"))
@@ -103,27 +102,29 @@ def _train_all(folder, table, mixed):
     }
     for name, model in models.items():
         mlserver_model(folder, name, model)
+    for name in ("linear", "rbf"):
+        (folder / f"{name}.onnx").write_bytes(to_onnx(models[name], X[:1].astype(np.float32)).SerializeToString())
     return train_ours(folder, "rbf", table, "--kernel", "rbf")["model"]["support_vectors"]
 
 
-def _start_all(stack, folder, ours, theirs):
-    ports = {"MLServer": mlserver_port(folder), "LitServe": free_port(), "Flask": free_port()}
-    plain = Call.of("/predict", {"instances": [json.loads(ours.body)["features"]]})
-    model = str(folder / "mlserver" / "linear" / "model.joblib")
-    gunicorn = [sys.executable, "-m", "gunicorn", "--threads", 4, "--pythonpath", PROGRAMS, "--no-control-socket"]
+def _start_all(stack, folder, probes):
+    ports = {"FastAPI": free_port(), "Granian": free_port(), "MLServer": mlserver_port(folder)}
+    uvicorn = ["uvicorn", "fastapi_app:app", "--no-access-log", "--port", ports["FastAPI"]]
+    granian = ["granian", "granian_app:app", "--interface", "rsgi", "--port", ports["Granian"]]
     commands = {
-        "MLServer": ([MLSERVER, "start", folder / "mlserver"], theirs),
-        "LitServe": ([sys.executable, PROGRAMS / "servers.py", ports["LitServe"]], plain),
-        "Flask": ([*gunicorn, "--bind", f"127.0.0.1:{ports['Flask']}", "servers:flask_app()"], plain),
+        "FastAPI": [sys.executable, "-m", *uvicorn],
+        "Granian": [sys.executable, "-m", *granian],
+        "MLServer": [MLSERVER, "start", folder / "mlserver"],
     }
-    servers = {"ours": stack.enter_context(serve_ours(folder, ours))}
-    for peer, (command, probe) in commands.items():
-        servers[peer] = stack.enter_context(running(command, ports[peer], probe, folder, MODEL=model))
+    servers = {"ours": stack.enter_context(serve_ours(folder, probes["ours"]))}
+    for peer, command in commands.items():
+        started = running(command, ports[peer], probes[peer], folder, PYTHONPATH=str(PROGRAMS))
+        servers[peer] = stack.enter_context(started)
     return servers
 
 
 def _works(table, mixed, vectors):
-    """For each kind of work, our call and MLServer's. On numbers it gets one tensor, its quickest input."""
+    """For each kind of work, each server's call. The peers get their quickest input, and for ramps a linear model."""
 
     def ours(model, rows):
         return Call.of(
@@ -150,14 +151,21 @@ def _works(table, mixed, vectors):
     binary = {"name": "x", "shape": [1000, 30], "datatype": "FP64", "parameters": {"binary_data_size": len(content)}}
     head = json.dumps({"inputs": [binary], "parameters": {"binary_data_output": True}}).encode()
     as_bytes = Call("/v2/models/linear/infer", head + content, {"Inference-Header-Content-Length": str(len(head))})
+
+    def on_numbers(call, model, count):
+        plain = Call.of(f"/predict/{model}", {"instances": rows[:count]})
+        return {"ours": call, "FastAPI": plain, "Granian": plain, "MLServer": tensor(model, rows[:count])}
+
     works = {
-        "1 row, by position": (ours("linear", rows[:1]), tensor("linear", rows[:1])),
-        "1 row, by name": (ours("linear", table[:1].to_dict("records")), tensor("linear", rows[:1])),
-        "1,000 rows, JSON": (ours("linear", rows), tensor("linear", rows)),
-        "1,000 rows, JSON tensor": (tensor("linear", rows), tensor("linear", rows)),
-        "1,000 rows, binary": (as_bytes, tensor("linear", rows)),
+        "1 row, by position": on_numbers(ours("linear", rows[:1]), "linear", 1),
+        "1 row, by name": on_numbers(ours("linear", table[:1].to_dict("records")), "linear", 1),
+        "1 row, on ramps": on_numbers(ours("ramps", rows[:1]), "linear", 1),
+        "1,000 rows, JSON": on_numbers(ours("linear", rows), "linear", 1000),
+        "1,000 rows, JSON tensor": on_numbers(tensor("linear", rows), "linear", 1000),
+        "1,000 rows, binary": on_numbers(as_bytes, "linear", 1000),
     }
     for count, size in ((1, "1 row"), (1000, "1,000 rows")):
-        works[f"{size}, categories"] = (ours("mixed", mixed[:count].to_dict("records")), by_column(mixed[:count]))
-        works[f"{size}, RBF with {vectors:,} vectors"] = (ours("rbf", rows[:count]), tensor("rbf", rows[:count]))
+        named = ours("mixed", mixed[:count].to_dict("records"))
+        works[f"{size}, categories"] = {"ours": named, "MLServer": by_column(mixed[:count])}
+        works[f"{size}, RBF with {vectors:,} vectors"] = on_numbers(ours("rbf", rows[:count]), "rbf", count)
     return works

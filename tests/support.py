@@ -175,7 +175,7 @@ def serving(store, *flags, workers=1, executable=MARGINSERVE, **variables):
     port = free_port()
     log = Path(store).parent / f"serve-{port}.log"
     arguments = [executable, "serve", "--store", store, "--bind", f"127.0.0.1:{port}", "--workers", workers, *flags]
-    with process(arguments, log, env=os.environ | variables, cwd=log.parent) as master:
+    with process(arguments, log, env=os.environ | variables, cwd=ROOT if "--app" in flags else log.parent) as master:
         server = Server(master, port, log)
         eventually(lambda: len(server.workers()) >= workers and server.get("/healthz").ok, 30)
         yield server

@@ -8,6 +8,7 @@ import click
 import pytest
 
 import marginserve
+import marginserve.serving.app
 from marginserve.cli.main import cli
 from tests.support import ROOT
 
@@ -62,7 +63,9 @@ def test_links():
     assert [link for page, link in links if not (page.parent / link).exists()] == []
 
 
-@pytest.mark.parametrize("name", [*sorted(set(marginserve.__all__) - {"MarginserveError"}), "Model.predict"])
+@pytest.mark.parametrize(
+    "name", [*sorted(set(marginserve.__all__) - {"MarginserveError"}), "Model.predict", "serving.app.create_app"]
+)
 def test_each_public_name_has_an_example_that_runs(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     example = doctest.DocTestParser().get_doctest(attrgetter(name)(marginserve).__doc__, {}, name, None, None)

@@ -8,7 +8,7 @@ import pytest
 
 from marginserve.serving.app import create_app
 from marginserve.serving.settings import Settings
-from tests.support import FLOWER
+from tests.serving.fuzzing import mutated_requests, sound_requests
 
 ROWS = [[4.5, 3.25], [6.0, 3.0]]
 INFER = "/v2/models/iris-svm/infer"
@@ -85,82 +85,55 @@ def test_tensorflow_serving_s_columns(server, scores):
     )
 
 
-ODD = [
-    None,
-    True,
-    "",
-    "x",
-    "17",
-    -1,
-    0,
-    1,
-    2**31,
-    2**64,
-    1e308,
-    0.5,
-    [],
-    {},
-    [[]],
-    [None],
-    {"a": {}},
-    [1, 2],
-    [[1, 2]],
-    "BYTES",
-    "BOOL",
-]
+@pytest.mark.parametrize(
+    "body",
+    [
+        {"inputs": {"features": ROWS}},
+        {"inputs": {"petal_length": [[4.5], [6]], "sepal_width": [[3.25], [3]]}},
+        {"instances": [{"features": row} for row in ROWS]},
+    ],
+)
+def test_tensorflow_serving_s_other_layouts(server, scores, body):
+    reply = server.post("/v1/models/iris-svm:predict", json=body).json()
+    found = reply["outputs"]["score"] if "inputs" in body else [each["score"] for each in reply["predictions"]]
+    assert found == pytest.approx(scores)
 
 
-def mutated(value, random):
-    if isinstance(value, dict | list) and value and random.random() < 0.85:
-        keys = list(value) if isinstance(value, dict) else range(len(value))
-        key, copy = keys[random.integers(len(keys))], value.copy()
-        if random.random() < 0.15:
-            del copy[key]
-        else:
-            copy[key] = mutated(copy[key], random)
-        return copy
-    return ODD[random.integers(len(ODD))]
+def test_tensorflow_serving_s_nan_is_a_gap(server):
+    path = "/v1/models/churn:predict"
+    with_null = server.post(path, json={"instances": [[30, None, "a NaN", True]]}).json()
+    assert server.post(path, data=json.dumps({"instances": [[30, np.nan, "a NaN", True]]})).json() == with_null
+    assert "Infinity" in server.post(path, data=json.dumps({"instances": [[np.inf]]})).json()["error"]
+
+
+def test_tensorflow_serving_s_metadata_names_what_predict_takes_and_gives(server):
+    metadata = server.get("/v1/models/iris-svm/metadata").json()
+    signature = metadata["metadata"]["signature_def"]["signature_def"]["serving_default"]
+    ((name, described),) = signature["inputs"].items()
+    assert [each["size"] for each in described["tensor_shape"]["dim"]] == ["-1", "2"]
+    reply = server.post("/v1/models/iris-svm:predict", json={"inputs": {name: ROWS}, "probabilities": True}).json()
+    assert list(reply["outputs"]) == list(signature["outputs"]) and metadata["model_spec"]["version"] == "1"
+
+
+def test_kserve_s_explain(server):
+    expected = server.predict(model="iris-svm", instances=ROWS, explain=True).json()["predictions"]
+    reply = server.post("/v1/models/iris-svm:explain", json={"instances": ROWS}).json()
+    assert reply["explanations"] == [each.pop("explanation") for each in expected]
+    assert reply["predictions"] == expected
 
 
 def test_no_mutation_of_a_request_gets_a_5xx(zoo):
-    app, random = create_app(Settings(zoo)), np.random.default_rng(0)
-    many, customer = [[1.5, 2.5]] * 500, {"age": [30], "income": [None], "plan": ["pro"], "member": [True]}
-    binary = [
-        {"name": name, "shape": [2], "datatype": kind, "parameters": {"binary_data_size": size}}
-        for name, kind, size in (
-            ("age", "FP32", 8),
-            ("income", "INT8", 2),
-            ("plan", "BYTES", 14),
-            ("member", "BOOL", 2),
-        )
-    ]
-    content = np.float32([30, 40]).tobytes() + b"\1\2" + b"\3\0\0\0pro" * 2 + b"\1\0"
-    seeds = [
-        ("/predict", {"model": "churn", "features": [30, None, "pro", True], "explain": True}, b""),
-        ("/predict", {"model": "words", "version": 1, "instances": [{"3": 1.0}, [0] * 40], "explain": True}, b""),
-        ("/predict", {"model": "iris-svm", "instances": [FLOWER, [1, 2]]}, b""),
-        ("/predict", {"model": "iris-svm", "instances": many}, b""),
-        ("/v1/models/churn:predict", {"inputs": customer}, b""),
-        ("/v1/models/iris-svm:predict", {"inputs": many}, b""),
-        (INFER, {"id": "a", "inputs": [tensor(shape=[2, 2])], "outputs": [{"name": "label"}]}, b""),
-        (INFER, {"inputs": [tensor(shape=[500, 2], data=many)]}, b""),
-        ("/v2/models/churn/infer", {"inputs": binary, "parameters": {"binary_data_output": True}}, content),
-    ]
+    app = create_app(Settings(zoo))
     client, statuses = app.test_client(), set()
-    for path, seed, tail in seeds:
-        for attempt in range(400):
-            head, raw = json.dumps(mutated(seed, random) if attempt % 4 else seed).encode(), bytearray(tail)
-            if raw and attempt and attempt % 2 == 0:
-                raw[random.integers(len(raw))] = random.choice([0, 127, 128, 255])
-            if attempt % 20 == 19:  # Any body, at any route.
-                path_now = seeds[random.integers(len(seeds))][0]
-            reply = client.post(
-                path_now if attempt % 20 == 19 else path,
-                data=head + raw,
-                headers={"Inference-Header-Content-Length": len(head)},
-            )
-            assert reply.status_code < 500 and (attempt or reply.status_code == 200), (head[:500], raw, reply.data)
-            assert not (reply.status_code == 200 and b"null" in reply.data)
-            statuses.add(reply.status_code)
+
+    def post(path, head, tail):
+        return client.post(path, data=head + tail, headers={"Inference-Header-Content-Length": len(head)})
+
+    assert {post(path, json.dumps(seed).encode(), tail).status_code for path, seed, tail in sound_requests()} == {200}
+    for path, head, tail in mutated_requests(np.random.default_rng(0), 400):
+        reply = post(path, head, tail)
+        assert reply.status_code < 500, (head[:500], tail, reply.data)
+        assert not (reply.status_code == 200 and b"null" in reply.data)
+        statuses.add(reply.status_code)
     app.extensions["marginserve"].close()
     assert statuses >= {200, 404, 422}

@@ -69,7 +69,7 @@ def test_stalled_clients_hold_up_nobody_and_are_dropped(strict):
 
 
 def test_pipelined_requests_are_answered_in_order(strict):
-    explained = json.dumps({"model": "iris-svm", "features": FLOWER, "explain": True}).encode()  # Runs in a thread.
+    explained = json.dumps({"model": "iris-svm", "instances": [FLOWER] * 30, "explain": True}).encode()  # It is queued.
     slow = HEAD.replace(b"%d" % len(BODY), b"%d" % len(explained)) + explained
     with strict.connect() as connection:
         connection.sendall((slow + HEAD + BODY) * 50 + b"HEAD /healthz HTTP/1.0\r\n\r\n")
@@ -100,9 +100,9 @@ def test_half_sent_bodies_take_bounded_room_and_give_it_back(zoo):
             for _ in range(15):
                 stalled = stack.enter_context(server.connect())
                 stalled.sendall(HEAD.replace(b"%d" % len(BODY), b"8000000") + large + b" " * 100_000)
-            eventually(lambda: server.post("/predict", data=large).status_code == 503)
+            eventually(lambda: server.post("/predict", data=large.ljust(8_000_000)).status_code == 503)
             assert server.post("/predict", data=BODY).ok
-        eventually(lambda: server.post("/predict", data=large).ok)
+        eventually(lambda: server.post("/predict", data=large.ljust(8_000_000)).ok)
 
 
 def test_a_dripping_client_is_dropped(strict):

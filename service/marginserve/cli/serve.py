@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from marginserve.cli.flags import F, store_flag
+from marginserve.errors import OptionError
 from marginserve.serving.settings import Settings, read_keys
 
 _THREAD_VARIABLES = ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")

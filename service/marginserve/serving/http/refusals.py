@@ -4,8 +4,6 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any, TypeAlias
 
-from marshmallow import ValidationError
-
 from marginserve.errors import DataError, MarginserveError, ModelNotFoundError
 from marginserve.serving.models.registry import ModelNotNamedError
 
@@ -77,8 +75,8 @@ def invalid(*details: Detail) -> Refusal:
     return Refusal(422, f"Invalid input: {path or 'the body'} {message}{count}.", details[:MAX_DETAILS])
 
 
-def from_marshmallow(error: ValidationError) -> Refusal:
-    return invalid(*islice(_flatten(error.messages, ""), MAX_DETAILS + 1))
+def from_marshmallow(messages: dict[str, Any]) -> Refusal:
+    return invalid(*islice(_flatten(messages, ""), MAX_DETAILS + 1))
 
 
 def key_path(path: str, key: object) -> str:

@@ -101,7 +101,9 @@ class Body(Schema):
         try:
             checked: dict[str, Any] = self._narrowed(document).load(document)
         except ValidationError as error:
-            raise from_marshmallow(error) from None
+            # marshmallow lists unknown keys in an order that differs from worker to worker.
+            faults = sorted(error.messages_dict.items(), key=lambda item: "" if item[0] in self._names else item[0])
+            raise from_marshmallow(dict(faults)) from None
         return checked
 
     def _narrowed(self, document: Any) -> Schema:

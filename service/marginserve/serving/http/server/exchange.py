@@ -75,7 +75,8 @@ class Threaded:
     # The rest runs in the request's thread.
 
     def _run_app(self, body: bytes, addresses: dict[str, str]) -> None:
-        if self._shared.room.is_full_of_replies(1.5) and self._head.environ["PATH_INFO"] != "/healthz":
+        # Scoring is held to the same room in its lane, and health checks take none.
+        if self._shared.room.is_full_of_replies(1.5) and not self._shared.shortcut.route(self._head.environ).contract:
             return self.fail(overloaded("too many replies are unread"), False)
         environ = wsgi.make_environ(self._head, body, addresses | {RUN_KEY: self._run_steps})
         return wsgi.run_app(self._shared.wsgi, environ, self)

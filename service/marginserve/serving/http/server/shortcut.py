@@ -5,6 +5,7 @@ It uses the app's own routes and views, and only while nothing has been added to
 
 import inspect
 from functools import lru_cache
+from types import FunctionType
 from typing import Any, NamedTuple
 
 import flask
@@ -14,7 +15,6 @@ from werkzeug.exceptions import HTTPException
 
 from marginserve.serving.http.call import Call
 from marginserve.serving.http.front import UNMATCHED, Front, error_reply
-from marginserve.serving.http.refusals import Refusal
 from marginserve.serving.http.replies import Reply
 from marginserve.serving.http.routes.contract import Contract, contract_of
 from marginserve.serving.http.steps import Steps
@@ -30,15 +30,13 @@ def is_untouched(app: Flask) -> bool:
     """Of an app that no code of the user's has seen. Tracers and error trackers can still patch Flask itself."""
     if type(app) is not Flask or any(signal.receivers for signal in vars(flask).values() if isinstance(signal, Signal)):
         return False
-    methods = [each for owner in Flask.__mro__[:-1] for name, each in vars(owner).items() if _is_method(name, each)]
-    is_stock = all(
-        type(each) is type(is_untouched) and each.__globals__["__package__"].startswith("flask") for each in methods
-    )
-    return is_stock and "wsgi_app" not in vars(app)
+    methods = [each for owner in Flask.__mro__[:-1] for each in vars(owner).values() if inspect.isfunction(each)]
+    return "wsgi_app" not in vars(app) and all(map(_is_flasks_own, methods))
 
 
-def _is_method(name: str, value: object) -> bool:
-    return inspect.isfunction(value) or name in ("__call__", "wsgi_app")
+def _is_flasks_own(method: Any) -> bool:
+    """A wrapper copies the name and the module of what it wraps, but not its globals or its type."""
+    return type(method) is FunctionType and method.__globals__["__name__"].startswith("flask.")
 
 
 class Shortcut:
@@ -65,7 +63,7 @@ class Shortcut:
             error.__traceback__ = None  # Its frames hold the rows, and may hold the error.
         return self._finish(call, route.rule, reply)
 
-    def refuse(self, environ: dict[str, str], error: Exception | Refusal) -> Reply:
+    def refuse(self, environ: dict[str, str], error: Exception) -> Reply:
         """For a request that the worker turns away before the app sees it. It is counted like any other."""
         call = Call(environ)
         return self._finish(call, self.route(environ).rule if environ else UNMATCHED, error_reply(error, call.id))
