@@ -2,10 +2,19 @@ groups:
   - name: marginserve
     rules:
       - alert: MarginserveDown
-        expr: up{job="marginserve"} == 0
+        # A stopped container leaves DNS, and then has no `up` at all. It counts as down for an hour, or until there
+        # are as many targets as before.
+        expr: |
+          up{job="marginserve"} == 0
+          or absent(up{job="marginserve"})
+          or (
+            max_over_time(up{job="marginserve"}[1h])
+            unless up{job="marginserve"}
+            unless on () count(up{job="marginserve"}) >= max_over_time(count(up{job="marginserve"})[1h:])
+          )
         for: 1m
         labels: {severity: critical}
-        annotations: {summary: "{{ $labels.instance }} cannot be scraped."}
+        annotations: {summary: '{{ or $labels.instance "The service" }} cannot be scraped.'}
       - alert: MarginserveNoModel
         expr: marginserve_models_loaded == 0
         for: 1m

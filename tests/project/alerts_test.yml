@@ -45,3 +45,36 @@ tests:
           - {labels: '{alertname="MarginserveFeatureDrift"}', value: 1}
           - {labels: '{alertname="MarginserveScoreDrift"}', value: 1}
           - {labels: '{alertname="MarginservePredictionsNotLogged"}', value: 1}
+  - name: a replica leaves DNS
+    interval: 1m
+    input_series:
+      - {series: 'up{job="marginserve",instance="a"}', values: 1x90}
+      - {series: 'up{job="marginserve",instance="b"}', values: 1x9 stale}
+    alert_rule_test:
+      - {alertname: MarginserveDown, eval_time: 10m, exp_alerts: []}
+      - alertname: MarginserveDown
+        eval_time: 11m
+        exp_alerts: &b-is-down
+          - exp_labels: {severity: critical, job: marginserve, instance: b}
+            exp_annotations: {summary: b cannot be scraped.}
+      - {alertname: MarginserveDown, eval_time: 65m, exp_alerts: *b-is-down}
+      - {alertname: MarginserveDown, eval_time: 75m, exp_alerts: []}
+  - name: a replica comes back at another address
+    interval: 1m
+    input_series:
+      - {series: 'up{job="marginserve",instance="a"}', values: 1x30}
+      - {series: 'up{job="marginserve",instance="b"}', values: 1x9 stale}
+      - {series: 'up{job="marginserve",instance="c"}', values: _x15 1x15}
+    alert_rule_test:
+      - {alertname: MarginserveDown, eval_time: 14m, exp_alerts: *b-is-down}
+      - {alertname: MarginserveDown, eval_time: 16m, exp_alerts: []}
+  - name: no target is left, for longer than any is remembered
+    interval: 1m
+    input_series:
+      - {series: 'up{job="marginserve",instance="b"}', values: 1x9 stale}
+    alert_rule_test:
+      - alertname: MarginserveDown
+        eval_time: 90m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: marginserve}
+            exp_annotations: {summary: The service cannot be scraped.}
