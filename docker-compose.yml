@@ -43,7 +43,11 @@ services:
       - predictions:/predictions:ro
       - compiled:/var/cache/marginserve
       - ./models:/project/models:ro
-      - ${MARGINSERVE_DATA:-./data}:/project/data:ro
+      - type: bind
+        source: ${MARGINSERVE_DATA:-./data}
+        target: /project/data
+        read_only: true
+        bind: {create_host_path: false}  # Docker would make a missing folder as root.
     network_mode: none
 
   service:

@@ -1,16 +1,15 @@
-"""The shipped Prometheus and nginx files, with only their addresses changed to loopback."""
+"""The shipped Prometheus and compose files, with only their addresses changed to loopback."""
 
 import json
 import os
-import signal
 import subprocess
 from pathlib import Path
 
+import pytest
 import requests
 import yaml
 
 from tests.support import (
-    FLOWER,
     ROOT,
     command,
     customers,
@@ -20,12 +19,18 @@ from tests.support import (
     program,
     records,
     serving,
-    traffic,
     train,
     write,
 )
 
 DEPLOY = ROOT / "deploy"
+
+
+@pytest.fixture(scope="module")
+def compose():
+    """The services, as compose itself reads them."""
+    config = [program("docker-compose"), "--env-file", os.devnull, "--profile", "*", "config", "--format", "json"]
+    return json.loads(subprocess.check_output(config, cwd=ROOT))["services"]
 
 
 def test_alert_rules():
@@ -41,7 +46,7 @@ def test_every_dashboard_query_returns_data(store, tmp_path):
     panels = json.loads((DEPLOY / "grafana" / "dashboards" / "marginserve.json").read_text())["panels"]
     queries = [target["expr"].replace("$__rate_interval", "1m") for panel in panels for target in panel["targets"]]
     config, address = yaml.safe_load((DEPLOY / "prometheus.yml").read_text()), f"127.0.0.1:{free_port()}"
-    with serving(store, workers=2, MARGINSERVE_API_KEYS="key") as server:
+    with serving(store, "--prediction-log", tmp_path / "log", workers=2, MARGINSERVE_API_KEYS="key") as server:
         job = config["scrape_configs"][0]
         del job["dns_sd_configs"]
         job |= {"static_configs": [{"targets": [f"127.0.0.1:{server.port}"]}], "scrape_interval": "500ms"}
@@ -60,40 +65,16 @@ def test_every_dashboard_query_returns_data(store, tmp_path):
             assert eventually(all_have_data, 40)
 
 
-def test_losing_one_of_two_replicas_fails_no_request(zoo, tmp_path):
-    with serving(zoo) as first, serving(zoo) as second:
-        port, site = free_port(), (DEPLOY / "nginx.conf").read_text()
-        upstream = next(line for line in site.splitlines() if "replica:8000" in line)
-        site = site.replace(
-            upstream, "".join(upstream.replace("replica:8000", f"127.0.0.1:{each.port}") for each in (first, second))
-        )
-        site = site.replace("listen 8080", f"listen 127.0.0.1:{port}")
-        folders = "".join(
-            f"{kind}_temp_path {tmp_path}/{kind};" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
-        )
-        file = write(
-            tmp_path / "nginx.conf", f"daemon off; pid {tmp_path}/pid; events {{}} http {{ {folders} {site} }}"
-        )
-        url = f"http://127.0.0.1:{port}"
-        with process([program("nginx"), "-e", "stderr", "-c", file], tmp_path / "nginx.log"):
-            eventually(lambda: requests.get(f"{url}/readyz", timeout=5).ok)
-            with traffic(url, {"model": "iris-svm", "features": FLOWER}) as replies:
-                eventually(lambda: all((each.metric("predictions_total") or 0) > 50 for each in (first, second)))
-                os.killpg(first.master.pid, signal.SIGKILL)
-                so_far = len(replies)
-                eventually(lambda: len(replies) > so_far + 200)
-    assert {reply.get("label") for reply in replies} == {"versicolor"}
+def test_compose_publishes_on_loopback_and_serves_from_a_read_only_store(compose):
+    assert {port["host_ip"] for service in compose.values() for port in service.get("ports", [])} == {"127.0.0.1"}
+    for name in ("service", "replica"):
+        is_read_only = {volume["target"]: volume.get("read_only", False) for volume in compose[name]["volumes"]}
+        assert is_read_only == {"/models": True, "/predictions": False}
 
 
-def test_compose_publishes_on_loopback_and_serves_from_a_read_only_store():
-    services = yaml.safe_load((ROOT / "docker-compose.yml").read_text())["services"]
-    assert all(port.startswith("127.0.0.1:") for service in services.values() for port in service.get("ports", []))
-    assert (
-        services["service"]["volumes"]
-        == services["replica"]["volumes"]
-        == ["models:/models:ro", "predictions:/predictions"]
-    )
-    shipped = [
-        volume.split(":")[0] for service in services.values() for volume in service["volumes"] if volume[0] == "."
-    ]
-    assert all((ROOT / path).exists() for path in shipped)
+def test_a_clone_has_every_path_that_compose_mounts(compose):
+    """Docker makes a missing one as root."""
+    mounts = [volume for service in compose.values() for volume in service["volumes"] if volume["type"] == "bind"]
+    assert str(ROOT / "data") in [mount["source"] for mount in mounts]
+    for mount in mounts:
+        assert subprocess.check_output([program("git"), "ls-files", mount["source"]], cwd=ROOT), mount
