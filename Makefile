@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 UV := $(BIN)/uv
 INSTALL := $(UV) pip install --quiet --compile-bytecode
 
-.PHONY: run train serve test lint bench lock
+.PHONY: run train serve test test-lowest lint bench lock
 
 run: $(VENV)/.product  ## Set up, train if the store is empty, and serve.
 	@$(BIN)/marginserve train --if-empty
@@ -18,6 +18,10 @@ serve: $(VENV)/.product
 
 test: $(VENV)/.product $(VENV)/.dev $(VENV)/.clients
 	$(BIN)/pytest $(ARGS)
+
+test-lowest: $(VENV)/.lowest  ## A quick slice, on the lowest versions that pyproject.toml allows. ARGS=tests runs all.
+	NUMBA_CACHE_DIR=$(abspath $(VENV))/lowest/compiled $(VENV)/lowest/bin/pytest $(or $(ARGS),$(QUICK_TESTS))
+QUICK_TESTS := tests/serving/test_predict.py tests/data/test_tables.py tests/store/test_files.py tests/store/test_locking.py
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -57,6 +61,13 @@ $(VENV)/.dev: requirements/dev.txt $(VENV)/.locked
 
 $(VENV)/.bench: requirements/bench.txt $(VENV)/.dev
 	$(INSTALL) --python $(VENV) -r $<
+	@touch $@
+
+$(VENV)/.lowest: pyproject.toml $(VENV)/.clients
+	$(UV) venv --quiet --clear --python $(BIN)/python $(VENV)/lowest
+	$(UV) pip compile --quiet --python $(VENV)/lowest --all-extras --resolution lowest-direct $< -o $(VENV)/lowest/pins.txt
+	$(UV) pip install --quiet --python $(VENV)/lowest -r $(VENV)/lowest/pins.txt --group dev --editable .
+	ln -s ../clients $(VENV)/lowest/clients
 	@touch $@
 
 # Other projects' clients and servers pin versions that the product does not, so each gets its own place.
