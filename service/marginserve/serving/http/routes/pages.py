@@ -7,8 +7,9 @@ from pathlib import Path
 from flask import Flask, request
 from werkzeug.exceptions import NotFound
 
+from marginserve.serving.http import catalogue
 from marginserve.serving.http.replies import Reply, json_reply
-from marginserve.serving.http.routes.contract import contract
+from marginserve.serving.http.routes.contract import VERSION, contract
 from marginserve.serving.service import Service
 
 STATIC = Path(__file__).parent.parent / "static"
@@ -24,6 +25,12 @@ def add_routes(app: Flask, service: Service) -> None:
         response = _file(STATIC, "index.html") if wanted == "text/html" else json_reply({"status": "alive"})
         response.headers.append(("Vary", "Accept"))
         return response
+
+    @app.get(f"/models/<name>/versions/{VERSION}/map")
+    @contract("ModelMap")
+    def version_map(name: str, version: int) -> Reply:
+        """For a model of two numbers, one version's predictions over a grid."""
+        return json_reply(catalogue.decision_map(service.registry.find(name, version)))
 
     @app.get("/openapi.json")
     @contract("application/json", is_open=True)

@@ -1,48 +1,52 @@
-// One prediction: its label, where it lies, what made its score, and the request as a command.
+// One prediction: its label, its numbers, and the parts that explain it.
 
-import { byId, element, rounded } from "./dom.js";
+import { classOf, keyed, sidesOf } from "./classes.js";
+import { byId, element, phrase } from "./dom.js";
+import { showGauge } from "./gauge.js";
+import { chance, rounded } from "./numbers.js";
+import { isOnMargin, marginOf, rule, standing } from "./standing.js";
+import { showTerms } from "./terms.js";
 import { showWords } from "./words.js";
 
-const MAX_TERMS = 10;
+const LONG_LABEL = 24; // Characters.
 
-export function showPrediction(model, prediction, row) {
-  byId("label").textContent = prediction.label;
-  byId("warnings").textContent = (prediction.warnings ?? []).join(". ");
-  for (const field of ["score", "distance_to_boundary", "distance_to_margin"]) byId(field).textContent = rounded(prediction[field]);
-  byId("chance").hidden = !("probability" in prediction);
-  byId("probability").textContent = `${(100 * prediction.probability).toFixed(1)}%`;
-  const sides = "sign" in prediction ? model.classes : [prediction.label, prediction.runner_up];
-  [byId("positive").textContent, byId("negative").textContent] = sides;
-  showGauge(prediction);
-  showWords(prediction.explanation.words ?? [], row, sides);
-  showTerms(prediction.explanation);
+export function showPrediction(model, prediction, row, edited) {
+  const { label, probability, explanation } = prediction;
+  const sides = sidesOf(model, prediction);
+  byId("label").replaceChildren(keyed(classOf(model, label)));
+  byId("label").classList.toggle("long", String(label).length > LONG_LABEL);
+  byId("brief").replaceChildren(keyed(classOf(model, label)), element("span", {}, model.calibrated ? chance(probability) : ""));
+  byId("standing").replaceChildren(standing(model, prediction));
+  byId("rule").replaceChildren(rule(model, prediction));
+  byId("warnings").replaceChildren(...(prediction.warnings ?? []).map(warningItem));
+  showNumbers(model, prediction);
+  showGauge(model, prediction, sides);
+  showChances(model, prediction.probabilities ?? []);
+  showWords(explanation.words ?? [], row, sides);
+  showTerms(model, explanation, sides, edited);
 }
 
-function showGauge({ distance_to_boundary: distance, distance_to_margin: toMargin }) {
-  const margin = Math.abs(distance) - toMargin;
-  const reach = Math.max(3 * margin, 1.25 * Math.abs(distance)) || 1;
-  byId("band").style.width = `${(100 * margin) / reach}%`;
-  byId("marker").style.left = `${50 + (50 * distance) / reach}%`;
-  byId("standing").textContent =
-    margin <= 0 ? "This model has no margin." : toMargin < 0 ? "Inside the margin: a close call." : "Clear of the margin.";
+// A warning is a feature's name, a colon and a sentence.
+function warningItem(warning) {
+  const colon = warning.lastIndexOf(": ");
+  return element("li", {}, phrase`${warning.slice(0, colon)}: ${warning.slice(colon + 2)}.`);
 }
 
-function showTerms({ base_value, contributions }) {
-  const all = Object.entries(contributions);
-  all.sort((one, other) => Math.abs(other[1]) - Math.abs(one[1]));
-  const rest = all.slice(MAX_TERMS).reduce((sum, [, value]) => sum + value, 0);
-  const terms = [...all.slice(0, MAX_TERMS), ...(rest ? [["all the others", rest]] : []), ["base value", base_value]];
-  const largest = Math.max(...terms.map(([, value]) => Math.abs(value))) || 1;
-  byId("terms").replaceChildren(...terms.map(([name, value]) => {
-    const bar = element("div", { className: value < 0 ? "bar against" : "bar" });
-    const width = (50 * Math.abs(value)) / largest;
-    Object.assign(bar.style, { width: `${width}%`, marginLeft: `${value < 0 ? 50 - width : 50}%` });
-    return element("tr", {}, element("th", { scope: "row" }, name), element("td", {}, rounded(value)), element("td", {}, bar));
+function showNumbers(model, prediction) {
+  byId("chance").hidden = !model.calibrated;
+  byId("probability").textContent = model.calibrated ? chance(prediction.probability) : "";
+  byId("score").textContent = rounded(prediction.score);
+  byId("to-boundary").textContent = rounded(prediction.distance_to_boundary);
+  // Beyond the rival's side of the margin, a distance to it would read as a safe one.
+  byId("margin").hidden = marginOf(prediction) <= 0 || ("runner_up" in prediction && prediction.score < 0);
+  byId("to-margin").textContent = isOnMargin(prediction) ? "≈ 0" : rounded(prediction.distance_to_margin);
+}
+
+function showChances(model, chances) {
+  byId("likeliest").hidden = !chances.length;
+  byId("chances").replaceChildren(...chances.map(({ label, probability }) => {
+    const own = classOf(model, label);
+    const bar = element("div", { className: "bar", style: { width: `${100 * probability}%`, background: own.colour } });
+    return element("tr", {}, element("th", { scope: "row" }, keyed(own)), element("td", {}, chance(probability)), element("td", {}, bar));
   }));
-}
-
-export function showCommand(body, needsKey) {
-  const quoted = (text) => `'${text.replaceAll("'", "'\\''")}'`;
-  const key = needsKey ? ' -H "X-API-Key: $KEY"' : "";
-  byId("curl").textContent = `curl${key} ${quoted(new URL("predict", location.href).href)} \\\n  -d ${quoted(JSON.stringify(body))}`;
 }
