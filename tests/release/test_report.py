@@ -58,6 +58,18 @@ def test_the_terminal_report(store, tmp_path):
     assert "only ever predicts one class, 'no'. Try --class-weight balanced" in text
 
 
+@pytest.mark.parametrize("classes", [2, 40])
+def test_the_terminal_report_fits_a_screen_and_ends_with_its_warnings(store, classes):
+    X, y = blobs(1200, 60, classes)
+    frame = pd.DataFrame(X).add_prefix("a_long_name_").assign(leak=y, y=[f"the class number {at}" for at in y])
+    done = marginserve.train(frame, name="m", store=store, algorithm="perceptron", epochs=12)
+    body, *warnings = done.report.split("\n\nWarning: ")
+    assert [" ".join(each.split()) for each in warnings] == done.warnings != []
+    *lines, path = body.splitlines()
+    assert len(lines) <= 20 and max(map(len, lines)) <= 110 and path.endswith("report.html")
+    assert "a_long_name_59" not in body and "a_long_name_59" in done.report_path.read_text()
+
+
 def test_the_perceptron_records_each_epoch(store):
     manifest = train(customers(), store, "--algorithm", "perceptron", "--epochs", 4)
     assert [each["epoch"] for each in manifest["epochs"]] == [1, 2, 3, 4]

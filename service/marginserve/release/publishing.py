@@ -85,7 +85,7 @@ class Published:
 
     @property
     def report(self) -> str:
-        return f"{version_report(self.manifest)}\n\nReport: {self.report_path}"
+        return version_report(self.manifest, self.report_path)
 
     @property
     def verdict(self) -> str:

@@ -1,6 +1,6 @@
 """The report's curves: what the test rows' scores are good for, and what each number does in a model on ramps."""
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -8,8 +8,8 @@ from marginserve.core.explanation import contest_weights
 from marginserve.core.matrix import Floats, dense
 from marginserve.core.model import Model
 from marginserve.core.scorers import LinearScorer
-from marginserve.release.report.charts import Chart, legend, numbers_on_ramps
-from marginserve.release.report.svg import COLOURS, Plot, colour
+from marginserve.release.report.charts import Chart, class_legend, numbers_on_ramps, series_legend
+from marginserve.release.report.svg import COLOURS, OTHER_COLOURS, Plot, colour
 from marginserve.release.trained import Trained
 from marginserve.training.evaluation import answers_of
 from marginserve.training.metrics import Answers
@@ -18,15 +18,19 @@ from marginserve.training.thresholds import Cuts
 MAX_POINTS = 150
 MAX_FEATURES = 24
 _PERCENT = (0, 100)
+_DIAGONAL = [(0.0, 0.0), (100.0, 100.0)]
+
+Line: TypeAlias = list[tuple[float, float]]
 
 
-def of_the_test(trained: Trained) -> list[Chart]:
+def of_the_test(trained: Trained, threshold_probability: float | None) -> list[Chart]:
     answers = answers_of(trained.prediction, trained.checked.labels)
     if trained.evaluation is None or trained.evaluation.auc is None or trained.prediction.probabilities is None:
         return []
     if len(trained.model.classes) > 2:
         return [_calibration(answers, None)]
     positive, cuts = trained.model.classes[0], Cuts.of(answers.chances[:, 0], answers.labels == 0)
+    own = 100 * (threshold_probability or 0)
     shares = cuts.named / cuts.named[-1]
     by_threshold = {"precision": (cuts.values, cuts.precision), "recall": (cuts.values, cuts.recall)}
     return [
@@ -35,7 +39,8 @@ def of_the_test(trained: Trained) -> list[Chart]:
             "least probability, %",
             "%",
             by_threshold,
-            f"Of calling a row {positive}.",
+            f"Of calling a row {positive}. The dashed line is where this model does so.",
+            [(own, 0), (own, 100)],
         ),
         _calibration(answers, positive),
         _chart(
@@ -44,7 +49,7 @@ def of_the_test(trained: Trained) -> list[Chart]:
             "recall, %",
             {"": _from_zero(cuts.false_alarms, cuts.recall)},
             "The area under it is the AUC. The dashed line is chance.",
-            True,
+            _DIAGONAL,
         ),
         _chart(
             "Precision against recall",
@@ -59,7 +64,7 @@ def of_the_test(trained: Trained) -> list[Chart]:
             "recall, %",
             {"": _from_zero(shares, cuts.recall)},
             "The lift is its height over the dashed line's.",
-            True,
+            _DIAGONAL,
         ),
     ]
 
@@ -83,13 +88,15 @@ def of_the_features(trained: Trained) -> list[Chart]:
             [np.append(0, np.cumsum(each[own])) - each[own] @ ramps.centre[own] for each in lines.values()],
         )
     reach = 1.1 * max(np.abs(heights).max() for _, heights in curves.values()) or 1.0
+    if len(curves) < len(names):
+        caption += f" These are the {len(curves)} most important of {len(names):,} numbers."
     charts = []
     for name, (edges, heights) in curves.items():
         plot = Plot((edges[0], edges[-1]), (-reach, reach), name, "score")
         plot.path([[(edges[0], 0), (edges[-1], 0)]], "margin")
         for number, height in enumerate(heights):
             plot.path([np.column_stack([edges, height])], "curve", stroke=colour(number))
-        charts.append(Chart(name, plot.render(f"The curve of {name}"), legend(lines), caption))
+        charts.append(Chart(name, plot.render(f"The curve of {name}"), class_legend(lines), caption))
     return charts
 
 
@@ -120,7 +127,7 @@ def _calibration(answers: Answers, positive: object) -> Chart:
     caption = (
         f"Each dot is about {len(groups[0]):,} test rows, and shows how often {what}. The dashed line is the ideal."
     )
-    return _chart("Calibration", "probability, %", "outcome, %", {"": (points[:, 0], points[:, 1])}, caption, True)
+    return _chart("Calibration", "probability, %", "outcome, %", {"": (points[:, 0], points[:, 1])}, caption, _DIAGONAL)
 
 
 def _chart(
@@ -129,18 +136,18 @@ def _chart(
     y_title: str,
     series: dict[str, tuple[Floats, Floats]],
     caption: str,
-    diagonal: bool = False,
+    dashed: Line | None = None,
 ) -> Chart:
     plot = Plot(_PERCENT, _PERCENT, x_title, y_title)
-    if diagonal:
-        plot.path([[(0, 0), (100, 100)]], "margin")
-    for at, values in enumerate(series.values()):
+    if dashed:
+        plot.path([dashed], "margin")
+    for values, own in zip(series.values(), OTHER_COLOURS, strict=False):
         points = 100 * np.column_stack(values)
         points = points[np.unique(np.linspace(0, len(points) - 1, MAX_POINTS).astype(np.int64))]
-        plot.path([points], "curve", stroke=colour(at))
+        plot.path([points], "curve", stroke=own)
         if len(points) <= 10:
-            plot.dots(points, "", 3, colour(at))
-    return Chart(title, plot.render(title), legend(series) if len(series) > 1 else [], caption)
+            plot.dots(points, "", 3, own)
+    return Chart(title, plot.render(title), series_legend(series) if len(series) > 1 else [], caption)
 
 
 def _from_zero(x: Floats, y: Floats) -> tuple[Floats, Floats]:

@@ -1,30 +1,60 @@
 """A version's report as one HTML file that needs nothing else."""
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from functools import cache
+
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template, pass_context
 
 from marginserve.release.manifest import Manifest
-from marginserve.release.report import charts, curves, text
+from marginserve.release.report import charts, curves, facts, text
+from marginserve.release.report.confusions import commonest_confusions
+from marginserve.release.report.isolation import isolator
+from marginserve.release.report.svg import OTHER_COLOURS, colour
 from marginserve.release.trained import Trained
+from marginserve.training import importance
+
+MAX_CONFUSIONS = 10
 
 
 def render_page(trained: Trained, manifest: Manifest) -> str:
-    loader = PackageLoader("marginserve.release.report", ".")
-    environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
-    environment.filters["percent"] = text.percent
     pictures = [charts.boundary(trained), charts.learning_curve(trained), charts.score_distribution(trained)]
-    pictures += curves.of_the_test(trained)
-    return environment.get_template("page.html").render(
+    pictures += curves.of_the_test(trained, manifest.model.threshold_probability)
+    return _template().render(
+        isolate=isolator(_names(manifest)),
         manifest=manifest,
         title=text.model_title(manifest),
-        facts=text.facts(manifest),
+        facts=facts.facts(manifest),
         test=manifest.test,
         verdict=manifest.test and text.accuracy_sentence(manifest.test),
         charts=[chart for chart in pictures if chart],
         weights=charts.largest_weights(trained.model),
-        words=text.class_words(manifest),
+        words=facts.class_words(manifest),
         warnings=manifest.warnings,
         measures=manifest.test and text.measures_sentence(manifest.test),
         feature_curves=curves.of_the_features(trained),
         trials=manifest.search and charts.leaderboard(manifest.search),
-        search_score=text.search_score,
+        search_score=facts.search_score,
+        confusions=manifest.test and commonest_confusions(manifest.test, MAX_CONFUSIONS),
+        feature_count=trained.model.features.count,
+        importance_rows=importance.MAX_ROWS,
+        colour=colour,
+        plain_colour=OTHER_COLOURS[0],
     )
+
+
+@cache  # Compiling it takes as long as training a small model.
+def _template() -> Template:
+    environment = Environment(
+        loader=PackageLoader("marginserve.release.report", "."),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        finalize=pass_context(lambda context, value: context["isolate"](value)),
+    )
+    environment.filters["percent"] = text.percent
+    return environment.get_template("page.html")
+
+
+def _names(manifest: Manifest) -> list[object]:
+    """Those of the user's that a sentence may hold."""
+    features = [each["name"] for each in manifest.model.features or ()]
+    return [manifest.data.file, manifest.data.test_file, *manifest.source.columns, *features, *manifest.model.classes]

@@ -1,36 +1,59 @@
-"""A version's manifest, or an evaluation, as a few lines for the terminal."""
+"""A version's manifest, or an evaluation, for the terminal."""
 
 import textwrap
+import unicodedata
 from collections.abc import Sequence
+from pathlib import Path
 
-from marginserve.errors import counted
 from marginserve.release.manifest import Manifest
+from marginserve.release.report.confusions import commonest_confusions
+from marginserve.release.report.facts import LINE, class_words, facts, some
 from marginserve.training.evaluation import Evaluation
-from marginserve.training.search.results import FOLDS, Search
 
-MAX_LISTED = 12
+INDENT = 10
+WIDTH = INDENT + LINE
+MAX_BRIEF_CLASSES = 4  # With more, a version's report names only the weakest.
 MAX_MATRIX_CLASSES = 30
 
 
-def version_report(manifest: Manifest) -> str:
+def version_report(manifest: Manifest, page: Path | None = None) -> str:
+    """About a screen, with the warnings last. The `page` and the manifest have the rest."""
     lines = [f"{manifest.name} version {manifest.version}: {model_title(manifest)}", ""]
-    for heading, text in facts(manifest):
-        lines += textwrap.wrap(text, 110, initial_indent=f"{heading:<10}", subsequent_indent=" " * 10)
-    if epochs := manifest.epochs:
-        shown = epochs if len(epochs) <= 10 else [*epochs[:5], *epochs[-5:]]
-        rows = [[each.epoch, percent(each.train_accuracy), percent(each.test_accuracy)] for each in shown]
-        lines += ["", *text_table(["epoch", "train accuracy", "test accuracy"], rows)]
-    if words := class_words(manifest):
-        width = max(len(label) for label, _ in words)
-        lines += ["", "The strongest words, of those that many rows share:"]
-        lines += [f"{label:<{width}}  {', '.join(own)}" for label, own in words]
-    test = evaluation_report(manifest.test, "Test accuracy") if manifest.test else "No rows were held out to test."
-    warnings = [line for each in warnings_of(manifest) for line in ("", *textwrap.wrap(f"Warning: {each}", 110))]
-    return "\n".join([*lines, "", test, *warnings])
+    for fact in facts(manifest):
+        lines += _headed(fact.heading, fact.brief) if fact.brief else []
+    if len(manifest.model.classes) <= MAX_BRIEF_CLASSES:
+        for label, words in class_words(manifest):
+            lines += _headed("Words", f"{label}: {some(words, LINE - len(label) - 2)}")
+    matter = [each.feature for each in manifest.importance[:5] if each.log_loss_rise >= 0.0005]
+    if matter and len(manifest.importance) > 1:
+        lines += _headed("Matters", f"most first: {some(matter, LINE - 12)}")
+    lines += ["", *(_test_in_brief(manifest.test) if manifest.test else ["No rows were held out to test."])]
+    lines += ["", f"Report: {page}"] if page else []
+    for warning in warnings_of(manifest):
+        lines += ["", *_wrapped(f"Warning: {warning}")]
+    return "\n".join(lines)
 
 
-def class_words(manifest: Manifest) -> list[tuple[str, list[str]]]:
-    return [(str(label), own) for label, own in zip(manifest.model.classes, manifest.words, strict=False) if own]
+def _test_in_brief(result: Evaluation) -> list[str]:
+    lines = [*_wrapped(f"Test accuracy {accuracy_sentence(result)}"), *_wrapped(measures_sentence(result))]
+    if len(result.classes) <= MAX_BRIEF_CLASSES:
+        table = _class_table(result, with_matrix=True)
+        return lines + (table if _columns(table[0]) <= WIDTH else _class_table(result, with_matrix=False))
+    missed = sorted((each.recall, str(each.label)) for each in result.classes if each.recall not in (None, 1))
+    if missed:
+        weakest = [f"{label} {percent(recall)}" for recall, label in missed[:3]]
+        confused = [f"{each.actual} as {each.predicted} ({each.rows:,})" for each in commonest_confusions(result, 3)]
+        lines += _headed("Weakest", f"by recall: {', '.join(weakest)}") + _headed("Mistaken", ", ".join(confused))
+    return lines
+
+
+def _headed(heading: str, text: str) -> list[str]:
+    return _wrapped(f"{heading:<{INDENT}}{text}", INDENT)
+
+
+def _wrapped(text: str, indent: int = 0) -> list[str]:
+    """A flag or a name is never split."""
+    return textwrap.wrap(text, WIDTH, subsequent_indent=" " * indent, break_long_words=False, break_on_hyphens=False)
 
 
 def warnings_of(manifest: Manifest) -> list[str]:
@@ -48,70 +71,6 @@ def model_title(manifest: Manifest) -> str:
     return f"{model.kernel} SVM{form}, {cost}" + (f", gamma = {model.gamma:.3g}" if model.gamma else "")
 
 
-def facts(manifest: Manifest) -> list[tuple[str, str]]:
-    """Headings and sentences, for both the terminal and the page."""
-    data, source, model, fit = manifest.data, manifest.source, manifest.model, manifest.fit
-    tested = f"{data.test_rows:,} to test" + (f" from {data.test_file}" if data.test_file else "")
-    tested += f", the latest by {source.time}" if source.time and not data.test_file else ""
-    tested += f", grouped by {source.group}" if source.group else ""
-    found = [("Data", f"{data.file}: {data.train_rows:,} rows to train, {tested}")]
-    positive = f" (positive: {model.positive_class})" if model.positive_class is not None else ""
-    found.append(("Label", f"{source.label or 'first on each line'}: {_some(model.classes)}{positive}"))
-    if model.sparse:
-        found.append(("Features", "sparse, numbered {first_index} to {last_index}".format(**model.sparse)))
-    features = model.features or []
-    for heading, names in (
-        ("Numbers", [each["name"] for each in features if each["type"] == "number"]),
-        ("Category", [each["name"] for each in features if each["type"] not in ("number", "text")]),
-        ("Text", [each["name"] for each in features if each["type"] == "text"]),
-        ("Gaps in", [each["name"] for each in features if each["nullable"] and each["type"] != "text"]),
-    ):
-        found += [(heading, _some(names))] if names else []
-    if source.left_out:
-        left_out = _some([f"{name} ({reason})" for name, reason in source.left_out.items()])
-        remedy = f" --features can take {_some(source.usable)} all the same." if source.usable else ""
-        found.append(("Left out", f"{left_out}.{remedy}"))
-    found += [("Note", note) for note in source.notes]
-    if manifest.search:
-        found.append(("Search", _search_sentence(manifest.search)))
-        found += [("Flags", manifest.flags)] if manifest.flags else []
-    if model.threshold:
-        cut = f"a score of {model.threshold:.4g}, which is a probability of {model.threshold_probability:.3f}"
-        found.append(("Threshold", f"{model.positive_class} from {cut}"))
-    if matter := [each for each in manifest.importance[:5] if each.log_loss_rise >= 0.0005]:
-        rises = ", ".join(f"{each.feature} +{each.log_loss_rise:.3f}" for each in matter)
-        found.append(("Matters", f"{rises} (log loss on held-out rows when it is shuffled)"))
-    outcome = f"{'Converged' if fit.converged else 'Did not converge'}: {fit.reason}."
-    if fit.kkt_violation is not None:
-        outcome += (
-            f" {fit.iterations:,} iterations of {fit.solver}, KKT violation {fit.kkt_violation:.1e}, "
-            f"duality gap {fit.duality_gap:.1e}."
-        )
-    found.append(("Fit", outcome))
-    shape = [f"{model.support_vectors:,} support vectors"] if model.support_vectors is not None else []
-    if model.margin is not None:
-        shape += [f"margin {model.margin:.4g}", f"norm of w {model.weight_norm:.4g}", f"b {model.bias:.4g}"]
-    return found + ([("Model", ", ".join(shape))] if shape else [])
-
-
-def search_score(search: Search, score: float | None) -> str:
-    return percent(score) if score is None or "accuracy" in search.metric else f"{score:.3f}"
-
-
-def _search_sentence(search: Search) -> str:
-    best = next(trial for trial in search.trials if trial.values == search.best)
-    where = f"in {FOLDS}-fold cross-validation on the training rows"
-    if best.folds < FOLDS:
-        rows = f"{search.held_out_rows:,} " if search.held_out_rows else ""
-        where = f"on {rows}training rows held out in {counted(best.folds, 'fold')}"
-    sentence = f"The best of {len(search.trials)}, with {search.metric} {search_score(search, best.score)} {where}."
-    if search.tie:
-        sentence += f" It won a near tie because {search.tie}."
-    if errors := [trial.error for trial in search.trials if trial.error]:
-        sentence += f" Dropped {counted(len(errors), 'candidate')} that could not be fitted: {errors[0]}"
-    return sentence
-
-
 def accuracy_sentence(result: Evaluation) -> str:
     low, high = result.interval
     return (
@@ -121,25 +80,26 @@ def accuracy_sentence(result: Evaluation) -> str:
 
 
 def evaluation_report(result: Evaluation, heading: str) -> str:
-    labels = [str(each.label) for each in result.classes]
-    header = ["class", "rows", "precision", "recall"]
-    rows = [
-        [label, each.rows, percent(each.precision), percent(each.recall)]
-        for label, each in zip(labels, result.classes, strict=True)
-    ]
-    if len(labels) <= MAX_MATRIX_CLASSES:
-        header += ["predicted as:", *labels]
-        rows = [[*row, "", *counts] for row, counts in zip(rows, result.confusion, strict=True)]
-    lines = [f"{heading} {accuracy_sentence(result)}", measures_sentence(result), "", *text_table(header, rows)]
+    """In full, since `evaluate` writes no page."""
+    table = _class_table(result, with_matrix=len(result.classes) <= MAX_MATRIX_CLASSES)
+    lines = [f"{heading} {accuracy_sentence(result)}", measures_sentence(result), "", *table]
     if cuts := result.thresholds:
-        measures = [[name, *(percent(getattr(each, name)) for each in cuts)] for name in ("precision", "recall")]
-        lines += [
-            "",
-            *text_table(
-                [f"{labels[0]} if its probability is at least", *(str(each.probability) for each in cuts)], measures
-            ),
+        header = [
+            f"{result.classes[0].label} if its probability is at least",
+            *(str(each.probability) for each in cuts),
         ]
+        measures = [[name, *(percent(getattr(each, name)) for each in cuts)] for name in ("precision", "recall")]
+        lines += ["", *text_table(header, measures)]
     return "\n".join(lines)
+
+
+def _class_table(result: Evaluation, with_matrix: bool) -> list[str]:
+    header = ["class", "rows", "precision", "recall"]
+    rows = [[each.label, each.rows, percent(each.precision), percent(each.recall)] for each in result.classes]
+    if with_matrix:
+        header += ["predicted as:", *(str(each.label) for each in result.classes)]
+        rows = [[*row, "", *counts] for row, counts in zip(rows, result.confusion, strict=True)]
+    return text_table(header, rows)
 
 
 def measures_sentence(result: Evaluation) -> str:
@@ -155,10 +115,14 @@ def percent(share: float | None) -> str:
 
 def text_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> list[str]:
     cells = [[str(cell) for cell in row] for row in [header, *rows]]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in cells]
+    widths = [max(map(_columns, column)) for column in zip(*cells, strict=True)]
+    lines = []
+    for row in cells:
+        gaps = [" " * (width - _columns(cell)) for cell, width in zip(row, widths, strict=True)]
+        lines.append("  ".join([row[0] + gaps[0], *map(str.__add__, gaps[1:], row[1:])]))
+    return lines
 
 
-def _some(values: Sequence[object]) -> str:
-    more = f" and {len(values) - MAX_LISTED:,} more" if len(values) > MAX_LISTED else ""
-    return ", ".join(map(str, values[:MAX_LISTED])) + more
+def _columns(text: str) -> int:
+    """In a terminal, a character of Chinese or Japanese takes two."""
+    return len(text) + sum(unicodedata.east_asian_width(each) in "WF" for each in text)
