@@ -145,6 +145,18 @@ def test_rows_may_span_chunks(store, tmp_path, monkeypatch):
     assert "line 117 has 'x" in train(file, store, "--label", "churn", code=1)
 
 
+def test_a_column_of_floats_may_meet_a_gap_or_a_word_in_a_later_chunk(store, tmp_path, monkeypatch):
+    values = np.random.default_rng(0).normal(size=(120, 3)).round(4).astype(str)
+    values[80, 1], values[100, 2] = "", "NA"
+    file = write(
+        tmp_path / "a.csv", pd.DataFrame(values, columns=list("abc")).assign(y=FRAME["churn"]).to_csv(index=False)
+    )
+    whole = train(file, store, "--C", 1)
+    monkeypatch.setattr(delimited, "read_lines", lambda stream, size=90: text.read_lines(stream, size))
+    assert train(file, store, "--C", 1, "--fresh")["model_sha256"] == whole["model_sha256"]
+    assert [feature["nullable"] for feature in whole["model"]["features"]] == [False, True, True]
+
+
 def test_text_that_starts_like_a_compressed_file(store):
     assert train(FRAME.assign(id=["x^2", "x^3"] * 60), store)["model"]["features"][0]["categories"] == ["x^2", "x^3"]
 

@@ -1,36 +1,50 @@
 """Predictions as CSV that is safe to open in a spreadsheet."""
 
 import io
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import polars as pl
 
 from marginserve.core.matrix import Ints
+from marginserve.core.prediction import Label, Prediction
 from marginserve.core.raw.columns import Column
 from marginserve.data.readers.series import SeriesColumn
 
 _FORMULA = r"^\s*[=+\-@]|^[\t\r]"
 
 
+def prediction_frame(prediction: Prediction, classes: Sequence[Label]) -> pl.DataFrame:
+    """Turning a string for each row into Polars' own is slow, so each class and each warning is turned only once."""
+    names, columns = _defused(pl.Series(np.array(classes))), []
+    places = {"label": prediction.class_index, "runner_up": prediction.rival_index}
+    for name, values in prediction.table().items():
+        if name in places:
+            columns.append(names.gather(places[name]).alias(name))
+        elif name == "warnings":
+            rows = sorted(prediction.warnings)
+            texts = _defused(pl.Series(name, values[rows].tolist(), pl.String))
+            columns.append(_spread(texts.to_frame(), np.array(rows, np.int64), len(values)).to_series())
+        else:
+            columns.append(pl.Series(name, values))
+    by_class = () if prediction.probabilities is None else zip(classes, prediction.probabilities.T, strict=True)
+    return pl.DataFrame([*columns, *(pl.Series(f"probability_{label}", chances) for label, chances in by_class)])
+
+
 def predictions_csv(
-    columns: Mapping[str, Any],
+    frame: pl.DataFrame,
     scored: Ints,
     count: int,
     ids: Mapping[str, Column],
     own_id: Column | None,
     with_header: bool,
 ) -> bytes:
-    """A line for each of `count` rows. `columns` are of the `scored` ones, and the others' fields are empty.
+    """A line for each of `count` rows. `frame` is of the `scored` ones, and the others' fields are empty.
 
     The columns in `ids` come first, and the model's `own_id` last.
     """
-    frame = pl.DataFrame([_defused(_series(values)).alias(name) for name, values in columns.items()])
     if len(scored) < count:
-        places = np.full(count, np.nan)
-        places[scored] = np.arange(len(scored))
-        frame = frame.select(pl.all().gather(pl.Series(places, nan_to_null=True).cast(pl.Int64)))
+        frame = _spread(frame, scored, count)
     if own_id is not None:
         frame = frame.with_columns(id=_copied(own_id))
     taken = frame.columns
@@ -47,12 +61,11 @@ def _copied(column: Column) -> pl.Series:
     return _defused(column.text())
 
 
-def _series(values: np.ndarray) -> pl.Series:
-    return (
-        pl.Series(values.tolist(), dtype=pl.String).replace("", None)
-        if values.dtype.kind in "UO"
-        else pl.Series(values)
-    )
+def _spread(frame: pl.DataFrame, rows: Ints, count: int) -> pl.DataFrame:
+    """`count` rows, of which `rows` are the frame's and the others are empty."""
+    places = np.full(count, np.nan)
+    places[rows] = np.arange(len(rows))
+    return frame.select(pl.all().gather(pl.Series(places, nan_to_null=True).cast(pl.Int64)))
 
 
 def _defused(cells: pl.Series) -> pl.Series:

@@ -2,14 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from marginserve.core.prediction import Label, Prediction
 from marginserve.core.raw.spelling import Spellings
 from marginserve.data.files import naming
-from marginserve.data.predictions_csv import predictions_csv
+from marginserve.data.predictions_csv import prediction_frame, predictions_csv
 from marginserve.data.scored import BatchScorer
 from marginserve.data.scoring_data import ScoringData
 from marginserve.errors import StoreError
@@ -48,8 +46,8 @@ class ScoringRun:
             for number, batch in enumerate(self._data.batches([*carried.values(), *own])):
                 columns = {name: batch.column(position) for name, position in carried.items()}
                 prediction, scored = self.scorer.score(batch, every_class)
-                table, own_id = _table(prediction, self._classes), batch.column(own[0]) if own else None
-                yield predictions_csv(table, scored, len(batch), columns, own_id, number == 0)
+                frame, own_id = prediction_frame(prediction, self._classes), batch.column(own[0]) if own else None
+                yield predictions_csv(frame, scored, len(batch), columns, own_id, number == 0)
 
     def evaluate(self, label: str | None) -> Evaluation | None:
         """None if no row could be scored."""
@@ -60,8 +58,3 @@ class ScoringRun:
                 parts.append(answers_of(prediction, labels[scored]))
         answers = Answers(*map(np.concatenate, zip(*parts, strict=True)))
         return evaluate(answers, classes) if len(answers.labels) else None
-
-
-def _table(prediction: Prediction, classes: Sequence[Label]) -> dict[str, Any]:
-    by_class = () if prediction.probabilities is None else zip(classes, prediction.probabilities.T, strict=True)
-    return prediction.table() | {f"probability_{label}": chances for label, chances in by_class}

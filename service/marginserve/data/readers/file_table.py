@@ -10,6 +10,8 @@ import polars as pl
 
 from marginserve.core.matrix import Ints, Mask
 from marginserve.data.readers.batch import TableBatch
+from marginserve.data.readers.joining import JoinedFrames
+from marginserve.data.readers.read_ahead import read_ahead
 from marginserve.data.readers.series import SeriesColumns
 from marginserve.data.readers.table import Table
 from marginserve.errors import DataError, counted
@@ -38,12 +40,15 @@ class FileTable(Table):
     is_laid_out: bool = False  # By a person, perhaps with blank rows and a closing row of totals.
 
     def batches(self, spelled: Collection[int], keep_blank: bool) -> Iterator[TableBatch]:
-        return map(self._batch, self._data_chunks(spelled, keep_blank))
+        return map(self._batch, read_ahead(self._data_chunks(spelled, keep_blank)))
 
     def whole(self, spelled: Collection[int], keep_blank: bool) -> TableBatch:
-        cells, lines = zip(*self._data_chunks(spelled, keep_blank), strict=True)
+        cells, lines = JoinedFrames(), []
+        for chunk in read_ahead(self._data_chunks(spelled, keep_blank)):
+            cells.add(chunk.cells)
+            lines.append(chunk.lines)
         with polars_errors():
-            return self._batch(Chunk(pl.concat(cells, how="vertical_relaxed", rechunk=False), np.concatenate(lines)))
+            return self._batch(Chunk(cells.whole(), np.concatenate(lines)))
 
     def _batch(self, chunk: Chunk) -> TableBatch:
         return TableBatch(chunk.lines, self.unit, self.names, SeriesColumns(chunk.cells, self.decimal))

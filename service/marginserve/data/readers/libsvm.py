@@ -13,6 +13,7 @@ from marginserve.core.matrix import Ints, Sparse, entry_rows, sparse, stack_rows
 from marginserve.core.raw.cells import MatrixCells
 from marginserve.core.raw.columns import Column
 from marginserve.data.readers.batch import Batch
+from marginserve.data.readers.read_ahead import read_ahead
 from marginserve.data.readers.series import lone_column
 from marginserve.data.readers.text import TextFile, read_lines
 from marginserve.errors import DataError, Fault, shorten
@@ -58,6 +59,9 @@ class LibsvmFile:
         self.notes: list[str] = []
 
     def batches(self) -> Iterator[SparseBatch]:
+        return read_ahead(self._batches())
+
+    def _batches(self) -> Iterator[SparseBatch]:
         line = 1
         with self._file.open() as stream:
             while text := read_lines(stream):

@@ -101,7 +101,14 @@ class SeriesColumn(Column):
             return self.series.cast(pl.String)
         # Through text, a float32 keeps the digits that were meant.
         cells = self.series.cast(pl.String).cast(pl.Float64) if dtype == pl.Float32 else self.series
-        return pl.Series([spell(cell) or None for cell in cells.to_list()], dtype=pl.String)
+        if dtype.is_float():
+            values, codes = np.unique(cells.to_numpy(), return_inverse=True)
+            return _spelled(values.tolist()).gather(codes)
+        return _spelled(cells.to_list())
+
+
+def _spelled(cells: list[object]) -> pl.Series:
+    return pl.Series([spell(cell) or None for cell in cells], dtype=pl.String)
 
 
 def lone_column(series: pl.Series, decimal: str | None = ".") -> SeriesColumn:

@@ -13,7 +13,8 @@ import chardet
 
 from marginserve.errors import DataError
 
-CHUNK_CHARACTERS = 8 * 2**20
+CHUNK_CHARACTERS = 4 * 2**20
+ENCODING_SAMPLE_BYTES = 8 * 2**20
 SAMPLE_LINES = 1000
 MAX_LINE_CHARACTERS = 64 * 2**20
 
@@ -37,7 +38,7 @@ class TextFile:
             magic = file.read(10)
         self._opener = next((opener for start, opener in _OPENERS.items() if re.match(start, magic)), open)
         with self._opener(path, "rb") as file:
-            head = file.read(CHUNK_CHARACTERS)
+            head = file.read(ENCODING_SAMPLE_BYTES)
         guess = None if encoding else chardet.detect(head, max_bytes=len(head) + 1, include_encodings=_ENCODINGS)
         found = guess["encoding"] if guess else encoding
         self.encoding = "utf-8-sig" if found is None or found.lower() in ("ascii", "utf-8", "utf8") else found
