@@ -41,7 +41,7 @@ def helpful_texts(dataset: Dataset, raw: Batch, train_rows: Ints, names: list[st
     if dataset.groups is None:
         dataset = replace(dataset, groups=_twins(list(zip(*texts.values(), strict=True))))
     with parallel_jobs(None) as parallel:
-        rules = Rules("log_loss", parallel, None, is_bounded=True)
+        rules = Rules("log_loss", parallel, None, is_bounded=True, keeps_models=False)
 
         def best(added: list[str], kernels: tuple[str, ...] = ("linear",)) -> Floats:
             rows = _with_texts(dataset, {name: texts[name] for name in added}) if added else dataset

@@ -14,6 +14,9 @@ from marginserve.core.matrix import Floats, Ints, Mask
 
 LEAST_CHANCE = 1e-15
 
+OF_LABELS = ("accuracy", "balanced_accuracy", "f1", "recall", "precision")  # These need no chances.
+OF_RANKS = ("auc", "average_precision")
+
 
 class Answers(NamedTuple):
     """With two classes, class 0 is the positive one."""
@@ -21,6 +24,11 @@ class Answers(NamedTuple):
     labels: Ints
     winners: Ints
     chances: Floats  # With a column for each class. To rank two classes, any scores in the first column will do.
+
+    @classmethod
+    def of_labels(cls, labels: Ints, winners: Ints) -> "Answers":
+        """Enough for the measures in OF_LABELS."""
+        return cls(labels, winners, np.empty((len(labels), 0)))
 
     def take(self, rows: Ints | Mask) -> "Answers":
         return Answers(self.labels[rows], self.winners[rows], self.chances[rows])
@@ -89,9 +97,15 @@ METRICS: dict[str, Callable[[Answers], Floats]] = {
 }
 
 
-def lead(credits: Floats, rival_credits: Floats) -> tuple[float, float]:
+def credits(measure: str, answers: Answers, class_count: int) -> Floats:
+    if measure in OF_LABELS:  # These count the classes by the columns of the chances, which there may not be.
+        answers = answers._replace(chances=np.broadcast_to(0.0, (len(answers.labels), class_count)))
+    return METRICS[measure](answers)
+
+
+def lead(own_credits: Floats, rival_credits: Floats) -> tuple[float, float]:
     """How much better the first are, and the standard error of that."""
-    differences = credits - rival_credits
+    differences = own_credits - rival_credits
     return float(differences.mean()), float(differences.std()) / math.sqrt(max(1, len(differences) - 1))
 
 
@@ -102,8 +116,8 @@ def _over_classes(answers: Answers, of_class: Callable[[int], Floats], undefined
     return _average([of_class(label) for label in classes] or [np.full(len(answers.labels), undefined)])
 
 
-def _average(credits: list[Floats]) -> Floats:
-    return np.asarray(sum(credits) / len(credits))
+def _average(by_class: list[Floats]) -> Floats:
+    return np.asarray(sum(by_class) / len(by_class))
 
 
 def _mean_among(values: Floats | Mask, among: Mask) -> Floats:

@@ -3,8 +3,9 @@
 from marginserve.option_types import Floors
 from marginserve.release.gate.candidate import Candidate
 from marginserve.release.gate.incumbent import Incumbent
-from marginserve.release.gate.scorecard import Scorecard, credits, figure, measures_of, named, shown
+from marginserve.release.gate.scorecard import Scorecard, figure, measures_of, named, shown
 from marginserve.training.evaluation import answers_of
+from marginserve.training.metrics import credits
 
 ROUNDING = 1e-9
 

@@ -7,9 +7,9 @@ import numpy as np
 from marginserve.option_types import Floors
 from marginserve.release.gate.candidate import Candidate
 from marginserve.release.gate.incumbent import SKILL_MEASURES, Incumbent
-from marginserve.release.gate.scorecard import Drop, Scorecard, credits, figure, measures_of, named
+from marginserve.release.gate.scorecard import Drop, Scorecard, figure, measures_of, named
 from marginserve.training.evaluation import answers_of
-from marginserve.training.metrics import lead
+from marginserve.training.metrics import credits, lead
 
 DEFAULT_MEASURES = ("accuracy", "balanced_accuracy", "auc")
 # With very many rows, a drop can be certain and still not matter.

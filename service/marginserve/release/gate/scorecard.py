@@ -11,13 +11,10 @@ from marginserve.core.matrix import Floats, Ints
 from marginserve.core.model import Model
 from marginserve.data.dataset import some_rows
 from marginserve.training.evaluation import MAX_RANKED_CELLS, Evaluation
-from marginserve.training.metrics import METRICS, Answers, lead
+from marginserve.training.metrics import OF_LABELS, OF_RANKS, Answers, credits, lead
 
 CLEARLY = 2.5  # Standard errors. Several measures are tried, and any one of them can hold a version.
 MAX_ROWS = 50_000
-
-OF_LABELS = ("accuracy", "balanced_accuracy", "f1", "recall", "precision")
-OF_RANKS = ("auc", "average_precision")
 
 
 class Figure(Struct):
@@ -70,7 +67,7 @@ class Scorecard(Struct):
         """For a version that kept only the results of its test."""
         count = len(test.confusion)
         labels, winners = np.divmod(np.arange(count**2).repeat(np.ravel(test.confusion)), count)
-        return cls.of(Answers(labels, winners, np.empty((len(labels), 0))), count, OF_LABELS)
+        return cls.of(Answers.of_labels(labels, winners), count, OF_LABELS)
 
     def over_chance(self, measure: str) -> Drop:
         """How far the balanced accuracy or the AUC would drop if the version were to guess."""
@@ -89,12 +86,6 @@ def measures_of(model: Model) -> tuple[str, ...]:
 
 def rows_to_judge(count: int, class_count: int) -> Ints:
     return some_rows(count, min(MAX_ROWS, MAX_RANKED_CELLS // class_count))
-
-
-def credits(measure: str, answers: Answers, class_count: int) -> Floats:
-    if measure in OF_LABELS:  # These count the classes by the chances, which a model with no calibration lacks.
-        answers = answers._replace(chances=np.broadcast_to(0.0, (len(answers.labels), class_count)))
-    return METRICS[measure](answers)
 
 
 def figure(by_row: Floats) -> Figure:

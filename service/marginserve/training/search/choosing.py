@@ -80,7 +80,7 @@ class Chooser:
                 races = [self._race(rules, heat_rows, ENOUGH_ROWS, ENOUGH_RARE)]
                 self._climb(races[0], candidates + kept, 3, kept)
             else:
-                heat = self._race(rules, heat_rows, heat_rows // 3, ENOUGH_RARE // 3)
+                heat = self._race(replace(rules, keeps_models=False), heat_rows, heat_rows // 3, ENOUGH_RARE // 3)
                 self._climb(heat, candidates, 2)
                 races = [heat, self._final(rules, heat, kept)]
         winner, tie = _winner(races[-1], kept)
@@ -185,7 +185,7 @@ def _record(races: list[Race], winner: Entrant, metric: str, tie: str | None) ->
     trials = {}
     for race in races:
         for entrant in race.entrants:
-            score = None if entrant.error else abs(float(race.standing(entrant).credits.mean()))
+            score = None if entrant.error else abs(race.standing(entrant).mean)
             error = str(entrant.error) if entrant.error else None
             values = searched_values(entrant.options)
             trials[repr(values)] = Trial(values, score, len(entrant.scored), len(race.dataset), error)

@@ -1,25 +1,29 @@
 """Where a search's jobs run: on threads here, or on a Dask cluster."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from functools import partial
+from typing import Any, TypeAlias
 
 import joblib
 from threadpoolctl import threadpool_limits
 
 from marginserve.errors import MarginserveError
-from marginserve.training.fitting.threads import usable_cpus
+from marginserve.training.fitting.threads import MIN_THREADED_SIZE, Threads
 
 WAIT_SECONDS = 10
 
+# Runs the jobs side by side, and returns their results in order.
+Parallel: TypeAlias = Callable[[Sequence[partial[Any]]], list[Any]]
+
 
 @contextmanager
-def parallel_jobs(scheduler: str | None) -> Iterator[Any]:
-    """A `joblib.Parallel`."""
+def parallel_jobs(scheduler: str | None) -> Iterator[Parallel]:
     if scheduler is None:
         # The solvers release the GIL, so threads do, and they share the rows without copying them.
-        with threadpool_limits(1), joblib.Parallel(usable_cpus(), backend="threading", batch_size=1) as parallel:
-            yield parallel
+        # They are not joblib's, which look for results only every 10 ms: longer than a small round takes.
+        with threadpool_limits(1), Threads() as threads:
+            yield threads.runner(MIN_THREADED_SIZE)
         return
     try:
         from distributed import Client
@@ -38,4 +42,5 @@ def parallel_jobs(scheduler: str | None) -> Iterator[Any]:
                 f"The Dask scheduler at {scheduler} has no workers. Start one with `dask worker`."
             ) from None
         with joblib.parallel_config(backend="dask"), joblib.Parallel(-1, batch_size=1) as parallel:
-            yield parallel
+            # joblib sends a large argument to the workers once, if it can see it.
+            yield lambda jobs: parallel(joblib.delayed(job.func)(*job.args) for job in jobs)

@@ -24,7 +24,8 @@ from marginserve.training.fitting.threads import Threads
 
 
 class Validated(NamedTuple):
-    model: Model
+    model: Model | None  # If it was asked for.
+    multiclass: str
     scored: Scored
 
 
@@ -33,7 +34,9 @@ class Fold(Record):
     train: Dataset
     held_out: Dataset
 
-    def validate(self, path: Sequence[Options], is_bounded: bool, is_alone: bool) -> list[Validated | FitError]:
+    def validate(
+        self, path: Sequence[Options], is_bounded: bool, is_alone: bool, keeps_models: bool
+    ) -> list[Validated | FitError]:
         """`path` differs only in C, which rises. With `is_bounded`, a fit that crawls is given up."""
         first, results = path[0], list[Validated | FitError]()
         steps = 100_000 + 50 * len(self.train) if is_bounded and first.kernel != "linear" else math.inf
@@ -44,7 +47,8 @@ class Fold(Record):
                 for options in path:
                     fit = svm.fit(options.C) if svm else fit_perceptron(prepared.task, options, threads, None)
                     model = prepared.model(options.algorithm, fit)
-                    results.append(Validated(model, score_rows(model, self.held_out)))
+                    scored = score_rows(model, self.held_out)
+                    results.append(Validated(model if keeps_models else None, fit.multiclass, scored))
             except (FitError, DataError) as error:  # A larger C would fare no better.
                 results += [FitError(str(error))] * (len(path) - len(results))
         return results

@@ -7,20 +7,20 @@ out so far, or if too many are ahead of it.
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from functools import cached_property, partial
 
-import joblib
 import numpy as np
 
 from marginserve.core.calibration import Calibration
-from marginserve.core.matrix import Floats
+from marginserve.core.matrix import Floats, Ints
 from marginserve.core.model import Model
 from marginserve.data.dataset import Dataset
 from marginserve.errors import FitError
 from marginserve.options import Options
 from marginserve.training.calibrating import Scored, calibrate
 from marginserve.training.fitting.threads import Progress
-from marginserve.training.metrics import METRICS, Answers, lead
+from marginserve.training.metrics import OF_LABELS, Answers, credits, lead
+from marginserve.training.search.cluster import Parallel
 from marginserve.training.search.folds import Fold, Validated
 from marginserve.training.search.results import FOLDS
 from marginserve.training.splits import make_folds
@@ -29,17 +29,44 @@ CLEARLY_BEHIND = 2.5  # Standard errors.
 SURVIVORS = (6, 4)  # At most, after the first fold and after the second.
 
 
-class Standing(NamedTuple):
-    calibration: Calibration
+@dataclass(frozen=True, eq=False)
+class Standing:
+    """How a candidate did on the rows held out so far. It is calibrated only if something needs its chances."""
+
     scored: Scored
-    answers: Answers
-    credits: Floats
+    metric: str
+    class_counts: Ints
+    multiclass: str
+    keeps_winner: bool
+
+    @property
+    def calibration(self) -> Calibration:
+        return self._calibrated[0]
+
+    @property
+    def answers(self) -> Answers:
+        return Answers(self.scored.labels, self.scored.winners, self._calibrated[1])
+
+    @cached_property
+    def credits(self) -> Floats:
+        labels, winners, _ = self.scored
+        answers = Answers.of_labels(labels, winners) if self.metric in OF_LABELS else self.answers
+        return credits(self.metric, answers, len(self.class_counts))
+
+    @cached_property
+    def mean(self) -> float:
+        return float(self.credits.mean())
+
+    @cached_property
+    def _calibrated(self) -> tuple[Calibration, Floats]:
+        return calibrate(self.scored, self.class_counts, self.multiclass, self.keeps_winner)
 
 
 @dataclass(eq=False)
 class Entrant:
     options: Options
-    first_model: Model | None = None  # Of the first fold.
+    first_model: Model | None = None  # Of the first fold. A kernel's is large, so it is kept only while it can win.
+    multiclass: str = "pairs"  # As it was fitted.
     scored: list[Scored] = field(default_factory=list)  # For each fold that it has run.
     standings: dict[int, Standing] = field(default_factory=dict)  # By the number of folds.
     error: FitError | None = None
@@ -48,9 +75,10 @@ class Entrant:
 @dataclass(frozen=True)
 class Rules:
     metric: str
-    parallel: Any  # A `joblib.Parallel`.
+    parallel: Parallel
     progress: Progress | None
     is_bounded: bool  # A fit that crawls is given up.
+    keeps_models: bool = True  # Not in a race that only narrows the field.
 
 
 class Race:
@@ -77,14 +105,17 @@ class Race:
             self._run_folds(running, range(start, stop))
             running = [each for each in running if not each.error]
             if running and stop < count:
-                running = self._survivors(running, rivals, stop, protected)
+                survivors = self._survivors(running, rivals, stop, protected)
+                for dropped in set(running) - set(survivors):
+                    dropped.first_model = None
+                running = survivors
 
     @property
     def finished(self) -> list[Entrant]:
         """Those that ran every fold, best first."""
         count = len(self.folds)
         done = [each for each in self.entrants if len(each.scored) == count and not each.error]
-        return sorted(done, key=lambda each: -self.standing(each).credits.mean())
+        return sorted(done, key=lambda each: -self.standing(each).mean)
 
     def ranked(self) -> list[Entrant]:
         """All that could be fitted, by how far each was behind the leader when it stopped."""
@@ -100,18 +131,16 @@ class Race:
         """Over its first `folds`, or all that it has run."""
         folds = folds or len(entrant.scored)
         if folds not in entrant.standings:
-            assert entrant.first_model
-            scored, multiclass = Scored.joined(entrant.scored[:folds]), entrant.first_model.decision.multiclass
-            keeps_winner = entrant.options.class_weight is None
-            calibration, chances = calibrate(scored, self.dataset.class_counts, multiclass, keeps_winner)
-            answers = Answers(scored.labels, scored.winners, chances)
-            entrant.standings[folds] = Standing(calibration, scored, answers, METRICS[self._rules.metric](answers))
+            scored, keeps_winner = Scored.joined(entrant.scored[:folds]), entrant.options.class_weight is None
+            entrant.standings[folds] = Standing(
+                scored, self._rules.metric, self.dataset.class_counts, entrant.multiclass, keeps_winner
+            )
         return entrant.standings[folds]
 
     def _survivors(
         self, running: list[Entrant], rivals: list[Entrant], folds: int, protected: Collection[Options]
     ) -> list[Entrant]:
-        field = sorted(running + rivals, key=lambda each: -self.standing(each, folds).credits.mean())
+        field = sorted(running + rivals, key=lambda each: -self.standing(each, folds).mean)
         # The cheapest kind of model wins a near tie, so its best must get to the end.
         best_linear = next((each for each in field if each.options.kernel == "linear"), None)
         survivors = []
@@ -127,16 +156,18 @@ class Race:
         if rules.progress and running:
             rules.progress(f"fold {folds.stop} of {len(self.folds)} on {len(self.dataset):,} rows, {len(running)} left")
         jobs = [(fold, path) for fold in folds for path in paths]
-        calls = (
-            joblib.delayed(Fold.validate)(
-                self.folds[fold], [each.options for each in path], rules.is_bounded, len(jobs) == 1
+        calls = []
+        for fold, path in jobs:
+            options, is_alone, keeps_models = (
+                [each.options for each in path],
+                len(jobs) == 1,
+                rules.keeps_models and not fold,
             )
-            for fold, path in jobs
-        )
+            calls.append(partial(Fold.validate, self.folds[fold], options, rules.is_bounded, is_alone, keeps_models))
         for (_, path), results in zip(jobs, rules.parallel(calls), strict=True):
             for entrant, result in zip(path, results, strict=True):
                 if isinstance(result, Validated):
-                    entrant.first_model = entrant.first_model or result.model
+                    entrant.first_model, entrant.multiclass = entrant.first_model or result.model, result.multiclass
                     entrant.scored.append(result.scored)
                 else:
                     entrant.error = result
