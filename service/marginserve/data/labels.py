@@ -28,6 +28,8 @@ def read_labels(column: Column, spellings: Spellings, kept: Sequence[str]) -> tu
     if kept:
         classes = list(dict.fromkeys(classes[find_class(classes, name, "--classes")] for name in kept))
     check_classes(classes, counts.total())
+    if kept and (dropped := sum(rows for text, rows in counts.items() if meanings[text] not in classes)):
+        spellings.notes.append(f"Left out {counted(dropped, 'row')} whose class --classes does not name.")
     return distinct.codes, [label if (label := meanings.get(text)) in classes else None for text in distinct.spellings]
 
 
