@@ -45,6 +45,8 @@ def test_recipes_skip_what_is_unchanged_and_outlive_a_failure(store):
     write(store / "recipes.toml", (store / "recipes.toml").read_text() + "seed = 1\n")
     assert versions() == [None, None, 3]
     assert versions("--force") == [None, None, 4]
+    write(store / "good" / "4" / "model.joblib", "damaged")
+    assert versions() == [None, None, 5]
     same = train(data, store, "--class-weight", "yes=2", "--C", "1,10", "--ignore", "plan", "--header", "--seed", 1)
     assert (
         same["options"] == json.loads(command("train", "--store", store, "--name", "good", "--json").stdout)["options"]

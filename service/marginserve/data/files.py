@@ -12,6 +12,8 @@ from marginserve.errors import DataError
 
 Data: TypeAlias = Path | Any  # A file, or a pandas or Polars dataframe.
 
+HASHED_BYTES = 8 * 2**20
+
 
 def data_name(data: Data) -> str:
     return data.name if isinstance(data, Path) else "the dataframe"
@@ -37,4 +39,8 @@ def sha256(data: Data | None) -> str | None:
     if not isinstance(data, Path):
         return None
     with naming(data), data.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+        # In large blocks, since after each this thread must wait for the GIL. `file_digest` takes small ones.
+        digest = hashlib.sha256()
+        while block := file.read(HASHED_BYTES):
+            digest.update(block)
+        return digest.hexdigest()

@@ -1,6 +1,7 @@
 """A recipe becomes a version in the store, and goes live if the gate lets it."""
 
 import shlex
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -25,6 +26,7 @@ from marginserve.training.search.results import Search
 
 if TYPE_CHECKING:
     from marginserve.release.gate.candidate import Candidate
+    from marginserve.release.trained import Trained
     from marginserve.training.fitting.threads import Progress
 
 REPORT_FILE = "report.html"
@@ -110,7 +112,7 @@ class Publisher:
     scheduler: str | None = None
 
     def find_unchanged(self, recipe: Recipe) -> Manifest | None:
-        """A version with this data and these options.
+        """A version with this data and these options, unless it is damaged.
 
         The newest counts as well as the live one, so that one held back or rolled back is not published again.
         """
@@ -122,26 +124,36 @@ class Publisher:
                     manifest.data.sha256,
                     manifest.data.test_sha256,
                 ):
-                    self.store.load(recipe.name, version)  # A damaged one is worth training again.
-                    return manifest
+                    return manifest if self.store.is_intact(recipe.name, version) else None
         except StoreError:
             pass
         return None
 
     def publish(self, recipe: Recipe, progress: "Progress | None" = None) -> Published:
+        with ThreadPoolExecutor(1) as pool:
+            # From the start and not after the fit, so that a file changed meanwhile is trained again.
+            hashing = pool.submit(lambda: recipe.hashes)
+            live = None if self.fresh else self._live(recipe.name)
+            trained = self._train(recipe, live, progress)
+            hashing.result()
+        return self._save(trained, live)
+
+    def _train(self, recipe: Recipe, live: Stored | None, progress: "Progress | None") -> "Trained":
         # These load the compiler, which an unchanged recipe can do without.
+        from marginserve.release.trained import Live, train
+        from marginserve.training.solvers.code_cache import announce_compiling
+
+        with announce_compiling(progress):
+            return train(recipe, Live(live.model, self._choice(live)) if live else None, progress, self.scheduler)
+
+    def _save(self, trained: "Trained", live: Stored | None) -> Published:
         from marginserve.release.gate.candidate import Candidate
         from marginserve.release.gate.review import objections
         from marginserve.release.report.page import render_page
         from marginserve.release.row_hashes import hashes_file
-        from marginserve.release.trained import Live, train
         from marginserve.release.warnings import find_warnings
-        from marginserve.training.solvers.code_cache import announce_compiling
 
-        name, live = recipe.name, None if self.fresh else self._live(recipe.name)
-        with announce_compiling(progress):
-            trained = train(recipe, Live(live.model, self._choice(live)) if live else None, progress, self.scheduler)
-        candidate = Candidate.of(trained)
+        name, candidate = trained.recipe.name, Candidate.of(trained)
         files = {MODEL_FILE: pack(trained.model, candidate.profile), **hashes_file(trained.train_hashes)}
         warnings = find_warnings(trained)
         with self.store.next_version(name) as version:

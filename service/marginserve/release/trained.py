@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -149,11 +148,7 @@ class _Parts(NamedTuple):
 def _read_and_split(recipe: Recipe, live: Model | None, helpful: Sequence[str] = ()) -> _Parts:
     """If free text that was left out proves `helpful`, the data is read again with it."""
     selection = replace(recipe.selection, text=(*recipe.selection.text, *helpful))
-    with ThreadPoolExecutor(1) as pool:
-        # Beside the reading and not after the fit, so that a file changed meanwhile is trained again.
-        hashing = pool.submit(lambda: recipe.hashes)
-        data = read_training_data(recipe.data, recipe.reading, selection, live)
-        hashing.result()
+    data = read_training_data(recipe.data, recipe.reading, selection, live)
     positive, source = recipe.options.positive, data.source
     if positive is None and live and len(live.classes) == 2 and set(live.classes) == set(data.dataset.classes):
         positive = str(live.classes[0])

@@ -20,7 +20,7 @@ from msgspec.structs import replace
 from marginserve.core.model import Model
 from marginserve.core.profile import Profile
 from marginserve.errors import ModelNotFoundError, OptionError, StoreError, listing, shorten
-from marginserve.store import format_1, model_format, plain_file
+from marginserve.store import format_1, model_format
 from marginserve.store.disk import changing, move_durably, remove_durably, write_durably
 from marginserve.store.state import NO_VERSIONS, Canary, State
 
@@ -55,6 +55,8 @@ class Stored:
 
 def pack(model: Model, profile: Profile) -> bytes:
     """The content of a model file."""
+    from marginserve.store import plain_file  # joblib is slow to import, and many commands open no model.
+
     return plain_file.dumps(model_format.to_plain(model, profile))
 
 
@@ -128,7 +130,14 @@ class Store:
         except OSError as error:
             raise StoreError(f"{name} version {version} cannot be loaded: {file}: {error.strerror}.") from None
 
+    def is_intact(self, name: str, version: int) -> bool:
+        """Whether the model file is as it was written, in a format that this release reads."""
+        content, receipt = self.read(name, version, MODEL_FILE), self.manifest(name, version, Receipt)
+        return receipt.format <= model_format.FORMAT and checksum(content) == receipt.model_sha256
+
     def load(self, name: str, version: int | None = None) -> Stored:
+        from marginserve.store import plain_file
+
         if version is None and (version := self.state(name).live) is None:
             raise ModelNotFoundError(f"{name} has no live version. `marginserve models activate` sets one.")
         content, receipt = self.read(name, version, MODEL_FILE), self.manifest(name, version, Receipt)
