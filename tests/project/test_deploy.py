@@ -9,6 +9,7 @@ import pytest
 import requests
 import yaml
 
+from marginserve.cli.serve import serve
 from tests.support import (
     ROOT,
     command,
@@ -70,6 +71,11 @@ def test_compose_publishes_on_loopback_and_serves_from_a_read_only_store(compose
     for name in ("service", "replica"):
         is_read_only = {volume["target"]: volume.get("read_only", False) for volume in compose[name]["volumes"]}
         assert is_read_only == {"/models": True, "/predictions": False}
+
+
+def test_compose_passes_on_every_setting_that_names_nothing_in_the_container(compose):
+    left_out = {option.name for option in serve.params if option.envvar not in compose["service"]["environment"]}
+    assert left_out == {"api_keys_file", "app", "bind", "store"}
 
 
 def test_a_clone_has_every_path_that_compose_mounts(compose):

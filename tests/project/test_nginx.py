@@ -1,18 +1,22 @@
 """nginx on the shipped file, with loopback addresses and a shorter wait for a reply."""
 
+import json
 import os
 import re
+import select
 import signal
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
+from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import pandas as pd
 import pytest
 import requests
 
-from tests.support import FLOWER, ROOT, eventually, free_port, process, program, serving, traffic, write
+from tests.support import FLOWER, ROOT, blobs, eventually, free_port, process, program, serving, traffic, train, write
 
 SITE = (ROOT / "deploy" / "nginx.conf").read_text()
 
@@ -33,18 +37,17 @@ def proxy(ports, folder, site=SITE):
         yield url
 
 
-def post(url, seconds=10):
-    return requests.post(url, timeout=seconds)
+def post(url):
+    return requests.post(url, timeout=10)
 
 
 class StandIn(BaseHTTPRequestHandler):
-    """A replica that is slow or busy on demand. It notes each request, and each time that nginx hangs up."""
+    """A replica that is slow or busy on demand. It notes each request."""
 
     def do_POST(self):
-        self.server.events.append(self.path)
+        self.server.asked.append(self.path)
         if self.path == "/slow":
-            self.rfile.read()
-            self.server.events.append("hung up")
+            self.rfile.read()  # Until nginx hangs up.
             return
         self.send_response(503 if self.path == "/busy" else 200)
         self.send_header("Retry-After", "7")
@@ -53,9 +56,9 @@ class StandIn(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def stand_in(events):
+def stand_in(asked):
     with ThreadingHTTPServer(("127.0.0.1", 0), StandIn) as server:
-        server.events = events
+        server.asked = asked
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         try:
             yield server.server_port
@@ -64,13 +67,13 @@ def stand_in(events):
 
 
 @pytest.fixture
-def events():
+def asked():
     return []
 
 
 @pytest.fixture
-def ports(events):
-    with stand_in(events) as first, stand_in(events) as second:
+def ports(asked):
+    with stand_in(asked) as first, stand_in(asked) as second:
         yield {first, second}
 
 
@@ -78,30 +81,39 @@ def ports_in_use(url):
     return {int(post(url).text) for _ in range(6)}
 
 
-def test_slow_batches_are_sent_once_and_stop_no_other_request(ports, events, tmp_path):
+def test_slow_batches_are_sent_once_and_stop_no_other_request(ports, asked, tmp_path):
     hurried = re.sub(r"(proxy_(?:read|next_upstream)_timeout) (\d+)s", lambda m: f"{m[1]} {10 * int(m[2])}ms", SITE)
     with proxy(ports, tmp_path, hurried) as url, ThreadPoolExecutor(10) as pool:
         reply = post(f"{url}/slow")
-        assert (reply.status_code, reply.json()["code"], events.count("/slow")) == (504, "timeout", 1)
+        assert (reply.status_code, reply.json()["code"], asked.count("/slow")) == (504, "timeout", 1)
         assert ports_in_use(url) == ports
         assert {reply.status_code for reply in pool.map(post, [f"{url}/slow"] * 10)} == {504}
-        assert events.count("/slow") == 11
+        assert asked.count("/slow") == 11
         assert ports_in_use(url) == ports
 
 
-def test_a_busy_replica_s_refusal_reaches_the_caller(ports, events, tmp_path):
+def test_a_busy_replica_s_refusal_reaches_the_caller(ports, asked, tmp_path):
     with proxy(ports, tmp_path) as url:
         replies = [post(f"{url}/busy") for _ in range(10)]
         assert {(reply.status_code, reply.headers["Retry-After"]) for reply in replies} == {(503, "7")}
-        assert events == ["/busy"] * 10
+        assert asked == ["/busy"] * 10
         assert ports_in_use(url) == ports
 
 
-def test_a_replica_sees_that_the_caller_has_gone(ports, events, tmp_path):
-    with proxy(ports, tmp_path) as url:
-        with pytest.raises(requests.ReadTimeout):
-            post(f"{url}/slow", 0.3)
-        assert eventually(lambda: events == ["/slow", "hung up"])
+def test_the_service_sheds_load_and_drops_abandoned_work_through_the_proxy(store, tmp_path):
+    X, y = blobs(6000, 2, noise=20)
+    train(pd.DataFrame(X).add_prefix("x").assign(y=y), store, "--kernel", "rbf")
+    batch = json.dumps({"instances": [[0, 1]] * 100_000})
+    with serving(store) as server, proxy([server.port], tmp_path) as url:
+        with ExitStack() as stack:
+            callers = [stack.enter_context(closing(HTTPConnection(url.removeprefix("http://")))) for _ in range(30)]
+            for caller in callers:
+                caller.request("POST", "/predict", batch)
+            by_socket = {caller.sock: caller for caller in callers}
+            first = by_socket[select.select(by_socket, [], [], 20)[0][0]].getresponse()
+            assert first.status == 503 and first.getheader("Retry-After")
+            assert requests.post(f"{url}/predict", json={"features": [0, 1]}, timeout=10).ok
+        assert eventually(lambda: server.metric("requests_total", status="499"))
 
 
 def test_a_replica_that_takes_no_connection_is_passed_over(ports, tmp_path):
