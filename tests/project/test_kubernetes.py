@@ -1,11 +1,12 @@
 """The kustomize base, on a real API server with no nodes. It checks and stores objects, and runs no pod."""
 
 import json
+import re
+import shutil
 import subprocess
 from copy import deepcopy
 
 import pytest
-import yaml
 
 from tests.support import ROOT, command, eventually, free_port, process, program, serving, write
 
@@ -66,11 +67,15 @@ def kubectl(tmp_path_factory):
         started.kill()
 
 
+def apply(kubectl, folder):
+    """Each kind's object as the server keeps it. An unknown field or a warning fails here."""
+    kept = kubectl("apply", "--kustomize", folder, "--validate=strict", "--output=json")
+    return {item["kind"]: item for item in json.loads(kept.stdout)["items"]}
+
+
 @pytest.fixture(scope="module")
 def applied(kubectl):
-    """Each kind's object as the server keeps it. An unknown field or a warning fails here."""
-    items = yaml.safe_load(kubectl("apply", "--kustomize", BASE, "--validate=strict", "--output=yaml").stdout)["items"]
-    return {item["kind"]: item for item in items}
+    return apply(kubectl, BASE)
 
 
 @pytest.fixture(scope="module")
@@ -105,6 +110,26 @@ def test_the_objects_refer_to_each_other(applied, templates):
     )
     for template in templates.values():
         assert template["spec"]["volumes"][0]["persistentVolumeClaim"]["claimName"] == names["PersistentVolumeClaim"]
+
+
+def test_the_manual_s_overlay_applies(kubectl, tmp_path):
+    shutil.copytree(BASE, tmp_path / "deploy" / "kubernetes")
+    (overlay := tmp_path / "production").mkdir()
+    manual = (ROOT / "docs" / "deploying.md").read_text()
+    write(overlay / "kustomization.yaml", re.search(r"```yaml\n(.*?)```", manual, re.DOTALL)[1])
+    write(overlay / "api-keys", "one,two\n")
+    write(overlay / "recipes.toml", '[churn]\ndata = "/data/customers.csv"\n')
+    objects = apply(kubectl, overlay)
+    [server] = objects["Deployment"]["spec"]["template"]["spec"]["containers"]
+    keys = server["env"][-1]["valueFrom"]["secretKeyRef"]
+    assert keys["name"] == objects["Secret"]["metadata"]["name"] and keys["key"] in objects["Secret"]["data"]
+    job = kubectl("create", "job", "first", "--from=cronjob/marginserve-trainer", "--output=json")
+    pod = json.loads(job.stdout)["spec"]["template"]["spec"]
+    assert pod["containers"][0]["image"] == server["image"] == "registry.example.com/marginserve:1"
+    assert {volume["name"] for volume in pod["volumes"]} == {"data", "models", "recipes", "tmp"}
+    assert objects["ConfigMap"]["metadata"]["name"] in [
+        each.get("configMap", {}).get("name") for each in pod["volumes"]
+    ]
 
 
 def test_the_probes_pass_without_a_key_once_the_trainer_has_run(templates, store):
