@@ -115,7 +115,7 @@ def _choices(manifest: Manifest) -> Iterator[Fact]:
         yield Fact("Probability", "Calibrated on the scores of training rows, from fits that had not seen them.")
     if model.threshold:
         cut = f"a probability of {model.threshold_probability:.3f}, which is a score of {model.threshold:.4g}"
-        aim = f", to reach {options['threshold']}" if "=" in options["threshold"] else ""
+        aim = f", to reach {options['threshold']}" if "=" in str(options["threshold"]) else ""
         yield _in_both("Threshold", f"{model.positive_class} from {cut}{aim}")
 
 

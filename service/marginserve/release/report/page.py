@@ -56,5 +56,5 @@ def _template() -> Template:
 
 def _names(manifest: Manifest) -> list[object]:
     """Those of the user's that a sentence may hold."""
-    features = [each["name"] for each in manifest.model.features or ()]
+    features = [name for each in manifest.model.features or () for name in (each["name"], *each.get("categories", ()))]
     return [manifest.data.file, manifest.data.test_file, *manifest.source.columns, *features, *manifest.model.classes]

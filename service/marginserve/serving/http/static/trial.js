@@ -122,12 +122,15 @@ byId("row-form").oninput = () => {
 byId("row-form").onsubmit = async (event) => {
   event.preventDefault();
   if (!model) return;
-  await predict();
-  if (!revealFault()) revealAnswer();
+  const answered = predict();
+  reveal(); // The busy sign, in case the answer is slow.
+  await answered;
+  reveal();
 };
 
 // On a phone, the answer lies below the form.
-function revealAnswer() {
+function reveal() {
+  if (revealFault()) return;
   const { top } = byId("result").getBoundingClientRect();
   if (top < 0 || top > innerHeight / 2) byId("result").scrollIntoView();
 }
