@@ -72,7 +72,7 @@ def test_it_tells_what_was_asked_for_and_draws_no_margin_where_there_is_none(pag
     train(IRIS, store, *flags)
     train(IRIS, store, *flags, "--no-activate", "--force")
     read(page, store, 2)
-    for words in ("sepal_length (--ignore), petal_width (--ignore)", "--classes", "virginica = 2", "minmax"):
+    for words in ("sepal_length (--ignore), petal_width (--ignore)", "Left out 50 rows", "virginica = 2", "minmax"):
         expect(page.locator("#facts")).to_contain_text(words)
     expect(page.locator("#release")).to_contain_text("marginserve models canary m 2")
     for title in ("Boundary", "Scores of"):

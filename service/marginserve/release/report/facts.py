@@ -66,8 +66,6 @@ def _rows(manifest: Manifest) -> Iterator[Fact]:
     yield _in_both("Data", f"{data.file}: {data.train_rows:,} rows to train, {tested}")
     positive = f" (positive: {model.positive_class})" if model.positive_class is not None else ""
     yield _listed("Label", model.classes, f"{source.label or 'first on each line'}: ", positive)
-    if manifest.options["classes"]:
-        yield Fact("Classes", "Only the rows of these classes were kept, as --classes asked.")
 
 
 def _columns(manifest: Manifest) -> Iterator[Fact]:
