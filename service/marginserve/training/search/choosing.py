@@ -114,9 +114,8 @@ class Chooser:
         )
         with parallel_jobs(None) as parallel:
             race = self._race(Rules(self.metric, parallel, self.progress, False), rows, ENOUGH_ROWS, ENOUGH_RARE)
-            if race.folds:
-                race.run([options])
-        return _out_of_fold(race, race.finished[0]) if race.folds and race.finished else None
+            race.run([options])
+        return _out_of_fold(race, race.finished[0]) if race.finished else None
 
     def _rows_for(self, candidates: list[Options], work: float) -> int:
         return min(self.space.shape(each).rows_to_fit(each, work) for each in candidates)

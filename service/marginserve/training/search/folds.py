@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from marginserve.core.matrix import Floats
+from marginserve.core.matrix import Floats, Ints
 from marginserve.core.model import Model
 from marginserve.core.record import Record
 from marginserve.data.dataset import Dataset
@@ -31,18 +31,19 @@ class Validated(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Fold(Record):
-    train: Dataset
+    dataset: Dataset
+    train_rows: Ints  # They are copied only while a job runs, since all the folds' would be four times the dataset.
     held_out: Dataset
 
     def validate(
         self, path: Sequence[Options], is_bounded: bool, is_alone: bool, keeps_models: bool
     ) -> list[Validated | FitError]:
         """`path` differs only in C, which rises. With `is_bounded`, a fit that crawls is given up."""
-        first, results = path[0], list[Validated | FitError]()
-        steps = 100_000 + 50 * len(self.train) if is_bounded and first.kernel != "linear" else math.inf
+        first, train, results = path[0], self.dataset.take(self.train_rows), list[Validated | FitError]()
+        steps = 100_000 + 50 * len(train) if is_bounded and first.kernel != "linear" else math.inf
         with Threads(inline=not is_alone) as threads:
             try:
-                prepared = prepare(self.train, first, self.relevance)
+                prepared = prepare(train, first, self.relevance)
                 svm = SvmFitter(prepared.task, first, threads, True, steps) if first.algorithm == "svm" else None
                 for options in path:
                     fit = svm.fit(options.C) if svm else fit_perceptron(prepared.task, options, threads, None)
@@ -59,7 +60,7 @@ class Fold(Record):
 
     @cached_property
     def _relevance(self) -> Floats:
-        return feature_relevance(self.train)
+        return feature_relevance(self.dataset.take(self.train_rows))
 
 
 _LOCK = threading.Lock()

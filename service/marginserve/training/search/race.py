@@ -87,13 +87,15 @@ class Race:
         self.dataset, self._rules, self.entrants = dataset, rules, list[Entrant]()
         self.folds: list[Fold] = []
         for train, held_out in make_folds(dataset, FOLDS, seed):
-            self.folds.append(Fold(dataset.take(train), dataset.take(held_out)))
+            self.folds.append(Fold(dataset, train, dataset.take(held_out)))
             counts = sum(fold.held_out.class_counts for fold in self.folds)
             if np.sum(counts) >= enough_rows and np.sum(counts) - np.max(counts) >= enough_rare:
                 break
 
     def run(self, candidates: Iterable[Options], protected: Collection[Options] = ()) -> None:
         """New candidates against each other and those that have finished. `protected` ones are never crowded out."""
+        if not self.folds:
+            return
         running = []
         for options in candidates:
             if all(each.options != options for each in self.entrants):
