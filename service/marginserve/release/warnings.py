@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from marginserve.core.matrix import Floats, Ints, dense
+from marginserve.core.matrix import Ints
 from marginserve.errors import listing, shorten
+from marginserve.release.column_order import by_each_column
 from marginserve.release.trained import Trained
 from marginserve.training import metrics
 from marginserve.training.evaluation import answers_of
@@ -107,9 +108,7 @@ def _leak(trained: Trained) -> str | None:
     names, baseline_errors = dataset.features.names, len(dataset) - dataset.class_counts.max()
     if not names or len(dataset) < 20:
         return None
-    order = np.random.default_rng(0).permutation(len(dataset))  # Ties must not follow the file, which may be sorted.
-    columns, labels = dense(dataset.features.hashable_values(dataset.rows[order])).T, dataset.labels[order]
-    errors = [_errors_from_one_column(values, labels) for values in columns]
+    errors = [_errors_from_one_column(*lined_up) for lined_up in by_each_column(dataset, names)]
     if len(names) == 1 or min(errors) > min(0.025 * len(dataset), baseline_errors / 10):
         return None
     name = names[int(np.argmin(errors))]
@@ -119,16 +118,15 @@ def _leak(trained: Trained) -> str | None:
     )
 
 
-def _errors_from_one_column(values: Floats, labels: Ints) -> float:
+def _errors_from_one_column(labels: Ints, ranks: Ints) -> float:
     """Each row is judged by other rows only: those with its value or, of a quantity, the next one."""
-    order = np.argsort(values := np.nan_to_num(values, nan=np.inf), kind="stable")
-    codes, labels = np.append(0, np.cumsum(values[order][1:] != values[order][:-1])), labels[order]
-    if codes[-1] < max(4, len(values) / 20):
+    if ranks[-1] < max(4, len(labels) / 20):
         count = labels.max() + 1
-        table = np.bincount(codes * count + labels, minlength=(codes[-1] + 1) * count).reshape(-1, count).max(axis=1)
-        return float(len(values) - table[table > 1].sum())
+        table = np.bincount(ranks * count + labels, minlength=(ranks[-1] + 1) * count).reshape(-1, count).max(axis=1)
+        return float(len(labels) - table[table > 1].sum())
     # A quantity can simply be a good feature, so it takes more rows and fewer errors to look like a leak.
-    return 2.0 * (np.count_nonzero(np.diff(labels)) - len(np.unique(labels)) + 1) if len(values) >= 100 else math.inf
+    needless_changes = np.count_nonzero(np.diff(labels)) - (np.count_nonzero(np.bincount(labels)) - 1)
+    return 2.0 * float(needless_changes) if len(labels) >= 100 else math.inf
 
 
 def _later_is_worse(trained: Trained) -> str | None:

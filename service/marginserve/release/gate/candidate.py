@@ -5,9 +5,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from marginserve.core.matrix import Floats, Ints, dense
+from marginserve.core.matrix import Ints
 from marginserve.core.profile import Profile
 from marginserve.data.dataset import Dataset
+from marginserve.release.column_order import by_each_column
 from marginserve.release.gate.scorecard import Scorecard, measures_of
 from marginserve.release.trained import Trained
 from marginserve.release.warnings import held_out_answers
@@ -46,20 +47,20 @@ class Candidate:
 
 
 def _clues(dataset: Dataset, names: list[str]) -> dict[str, Clue]:
-    # Copies of a row would vouch for each other, and ties must not follow the file, which may be sorted.
-    rows = np.arange(len(dataset)) if dataset.groups is None else np.unique(dataset.groups, return_index=True)[1]
-    dataset = dataset.take(np.random.default_rng(0).permutation(rows))
-    counts, features = dataset.class_counts, dataset.features
+    if dataset.groups is not None:  # Copies of a row would vouch for each other.
+        dataset = dataset.take(np.unique(dataset.groups, return_index=True)[1])
+    counts = dataset.class_counts
     judged = np.flatnonzero(np.minimum(counts, len(dataset) - counts) >= LEAST_CLASS_ROWS)
     if not names or not judged.size:
         return {}
-    columns = dict(zip(features.names, dense(features.hashable_values(dataset.rows)).T, strict=True))
-    return {name: _clue(columns[name], dataset, judged) for name in names}
+    lined_up = zip(names, by_each_column(dataset, names), strict=True)
+    return {name: _clue(rows.labels, counts, judged) for name, rows in lined_up}
 
 
-def _clue(values: Floats, dataset: Dataset, judged: Ints) -> Clue:
-    labels, counts = dataset.labels[np.argsort(values, kind="stable")], dataset.class_counts[judged]
-    runs = np.bincount(labels[np.flatnonzero(np.diff(labels, append=-1))], minlength=len(dataset.classes))[judged]
+def _clue(labels: Ints, class_counts: Ints, judged: Ints) -> Clue:
+    """`labels` are in the column's order. The fewer unbroken runs a class makes there, the better it is told."""
+    ends_of_runs, counts = np.flatnonzero(np.diff(labels, append=-1)), class_counts[judged]
+    runs = np.bincount(labels[ends_of_runs], minlength=len(class_counts))[judged]
     by_chance = counts * (1 - counts / len(labels))
     best = int(np.argmin(runs / by_chance))
     return Clue(int(judged[best]), int(runs[best]) - 1, float(by_chance[best]))
