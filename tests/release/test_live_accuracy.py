@@ -49,6 +49,13 @@ def test_the_figures_are_scikit_learns_and_counts_stay_exact_past_the_sample(
     assert ("sample" in "".join(result["notes"])) == (most_ranked < 5000)
 
 
+def test_a_version_number_that_two_models_have_had_is_ranked_by_its_scores(evaluate, monkeypatch):
+    monkeypatch.setattr(log_lines, "BLOCK_BYTES", 1)
+    result = evaluate([line("a", "yes"), line("b", "no", None, score=-1.0)], "id,churn\na,yes\nb,no\n")
+    found = result["versions"][0]["evaluation"]
+    assert (found["auc"], found["log_loss"]) == (1, None)
+
+
 def test_versions_shadows_and_weeks_are_kept_apart(evaluate):
     sunday, shadow = MONDAY - timedelta(seconds=1), ShadowAnswer(9, "no", -1.0, 0.8, 0.0)
     lines = [

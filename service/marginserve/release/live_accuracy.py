@@ -8,17 +8,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from marginserve.core.matrix import Floats, Ints
+from marginserve.core.matrix import Ints
 from marginserve.core.prediction import Label
 from marginserve.data.true_labels import TrueLabels
 from marginserve.errors import DataError, OptionError, counted
 from marginserve.options import Reading
 from marginserve.release.manifest import Manifest
-from marginserve.release.tally import MAX_RANKED_ROWS, Tally, Week
+from marginserve.release.tally import MAX_RANKED_ROWS, Logged, Tally, Week
 from marginserve.store.log_lines import Line, LogReader, ShadowAnswer
 from marginserve.store.versions import Store
 from marginserve.training.evaluation import Evaluation
-from marginserve.training.metrics import Answers
 
 
 @dataclass(frozen=True)
@@ -51,7 +50,7 @@ def measure_log(
     id_column: str | None,
     label_column: str | None,
 ) -> LiveAccuracy:
-    """Of every version in the log, pruned ones too, unless one is named. The classes are its, or the live one's."""
+    """Of the version named or, with the live one's classes, of every version in the log, pruned ones too."""
     manifest = store.manifest(name, store.load(name, version).version, Manifest)
     if not (id_column := id_column or manifest.model.id_column):
         raise OptionError(
@@ -100,9 +99,9 @@ class _Join:
         self.labelled += len(lines)
         labels = self._truth.labels[places].astype(np.int64)
         days = np.array([line.time.toordinal() for line in lines], dtype=np.int64)
-        self._count(lines, labels, days, False)
+        self._count(lines, labels, days, shadow=False)
         shadows = {at: line.shadow for at, line in enumerate(lines) if line.shadow}
-        self._count(list(shadows.values()), labels[list(shadows)], days[list(shadows)], True)
+        self._count(list(shadows.values()), labels[list(shadows)], days[list(shadows)], shadow=True)
         self._live_hits.update(
             shadow.version
             for at, shadow in shadows.items()
@@ -135,14 +134,6 @@ class _Join:
         scores = np.array([each.score for each in given], dtype=np.float64)
         probabilities = np.array([each.probability for each in given], dtype=np.float64)  # None becomes NaN.
         self._other_classes += int(np.count_nonzero(winners < 0))
+        answers = Logged(labels, winners, scores, probabilities, days)
         for version in np.unique(versions[winners >= 0]).tolist():
-            own = (versions == version) & (winners >= 0)
-            chances = self._chances(winners[own], scores[own], probabilities[own])
-            self._tallies[_Key(version, shadow)].add(Answers(labels[own], winners[own], chances), days[own])
-
-    def _chances(self, winners: Ints, scores: Floats, probabilities: Floats) -> Floats:
-        """The log has only the label's probability, which gives the other class's if there are just two."""
-        if len(self._classes) > 2 or np.isnan(probabilities).any():
-            return np.where(winners == 0, abs(scores), -abs(scores))[:, None]
-        first = np.where(winners == 0, probabilities, 1 - probabilities)
-        return np.column_stack([first, 1 - first])
+            self._tallies[_Key(version, shadow)].add(answers.take((versions == version) & (winners >= 0)))
