@@ -3,7 +3,7 @@
 import math
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -75,12 +75,12 @@ class Recipe:
         return self.validation.tune or not self.fixed
 
     def has_settings(self, recorded: Mapping[str, Any], fixed: list[str] | None) -> bool:
-        """A version from before an option existed was trained with its default, and did not record what was `fixed`."""
-        return fixed in (None, self.fixed) and all(
-            recorded.get(key, as_json_data(DECLARED[key].default)) == value
-            for key, value in self.settings.items()
-            if key != "activate"  # It makes no other model.
-        )
+        """0.1.0 did not record what was `fixed`. `activate` makes no other model."""
+        return fixed in (None, self.fixed) and self.agrees_on(self.settings.keys() - {"activate"}, recorded)
+
+    def agrees_on(self, keys: Iterable[str], recorded: Mapping[str, Any]) -> bool:
+        """A version from before an option existed was trained with its default."""
+        return all(recorded.get(key, as_json_data(DECLARED[key].default)) == self.settings[key] for key in keys)
 
     @cached_property
     def hashes(self) -> tuple[str | None, str | None]:

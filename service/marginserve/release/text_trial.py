@@ -44,11 +44,11 @@ def helpful_texts(dataset: Dataset, raw: Batch, train_rows: Ints, names: list[st
         rules = Rules("log_loss", parallel, None, is_bounded=True, keeps_models=False)
 
         def best(added: list[str], kernels: tuple[str, ...] = ("linear",)) -> Floats:
+            """The credits of the best such model, or none if there is none."""
             rows = _with_texts(dataset, {name: texts[name] for name in added}) if added else dataset
             race = Race(rows, rules, options.seed, TRIAL_ROWS // 2, TRIAL_ROWS // 10)
-            if race.folds:
-                race.run(each for each in Space(rows, options, {}, is_open=True).first() if each.kernel in kernels)
-            return race.standing(race.finished[0]).credits if race.folds and race.finished else np.empty(0)
+            race.run(each for each in Space(rows, options, {}, is_open=True).first() if each.kernel in kernels)
+            return race.standing(race.finished[0]).credits if race.finished else np.empty(0)
 
         plain = best([])
         found = {name: credits for name in texts if _is_clearly_better(credits := best([name]), plain)}
@@ -70,7 +70,8 @@ def _twins(rows: list[tuple[str, ...]]) -> Ints:
     """Rows with the same texts are one group, or a name that recurs would seem to help as an id would."""
     firsts: dict[tuple[str, ...], int] = {}
     twins = np.array([firsts.setdefault(row, at) for at, row in enumerate(rows)])
-    return np.where(np.bincount(twins)[twins] > len(rows) / 20, np.arange(len(rows)), twins)
+    is_common = np.bincount(twins)[twins] > len(rows) / 20  # Such as the empty text, which would fill a fold alone.
+    return np.where(is_common, np.arange(len(rows)), twins)
 
 
 def _with_texts(dataset: Dataset, texts: Mapping[str, list[str]]) -> Dataset:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from types import NoneType
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,13 +36,22 @@ from marginserve.options import Options
 MAX_CHARACTERS = 250_000  # Of one text.
 MAX_WEIGHTS = 5_500_000  # Columns times classes. The rarest terms give way, which keeps a model small.
 FEW_COLUMNS = 30_000  # Terms that only one row has are kept if there is this much room for them all.
-FEW_VALUES = 1000
+FEW_VALUES = 1000  # One text with fewer terms is scored without SciPy.
 PAIR_WEIGHT = 0.8  # Beside 1 for the words and 1 for the pieces.
 
 DRIFT_CHARACTERS = 1000  # Drift looks at no more of a text.
 RARE_ROWS = 5  # To drift, a word is as good as new unless more rows had it.
 
+_WORD_BITS = 44  # A word's feature, and below that its hash in 32 bits.
 _DAMPED = np.append(0, 1 + np.log(np.arange(1, 256)))  # What a term counts for, by how often the row has it.
+
+
+class _Vectors(NamedTuple):
+    """Laid out as a CSR matrix is."""
+
+    values: NDArray[Any]
+    columns: NDArray[np.int32]
+    starts: NDArray[np.int32]
 
 
 class _Corpus:
@@ -81,7 +90,7 @@ class Passages:
         return self.texts.shape
 
     def __getitem__(self, rows: slice | Ints) -> "Passages":
-        return Passages(self.texts[rows], self._corpus, self._corpus and self._places[rows])
+        return Passages(self.texts[rows], self._corpus, self._places[rows] if self._corpus else None)
 
     def runs(self) -> Iterator[slice]:
         return blocks(text_lengths(self.texts).sum(axis=1)) if len(self.texts) > 1 else iter([slice(0, 1)])
@@ -136,7 +145,7 @@ class Texts(Kind):
 
     def learn(self, part: Passages, options: Options) -> Self:
         buckets, rows = np.unique(np.concatenate([each.buckets for each in part.counts()]), return_counts=True)
-        kept = np.flatnonzero(rows > (len(rows) > FEW_COLUMNS))
+        kept = np.flatnonzero(rows >= (2 if len(buckets) > FEW_COLUMNS else 1))
         if len(kept) > self.max_columns:
             kept = np.sort(np.argsort(-rows, kind="stable")[: self.max_columns])
         if not kept.size:  # Solvers need a column.
@@ -150,8 +159,9 @@ class Texts(Kind):
 
     @cached_property
     def owners(self) -> Ints:
-        """The pieces belong to all the features. `by_feature` shares them out."""
-        return np.maximum((self.buckets.astype(np.int64) >> self._group_bits) - 1, 0) // 2
+        """The pieces belong to all the features, and count here as the first's. `by_feature` shares them out."""
+        groups = self.buckets.astype(np.int64) >> self._group_bits  # The pieces, and then two for each feature.
+        return np.maximum(groups - 1, 0) // 2
 
     def column_name(self, column: int) -> str:
         return f"{self.names[self.owners[column]]} #{self.buckets[column]}"
@@ -199,8 +209,9 @@ class Texts(Kind):
     def summarise(self, part: Passages) -> Summary:
         """The hashes of the common words with how many rows have each, and the bins of `_familiarity`."""
         cells, words = _openings(part.texts)
-        in_rows = np.sort((cells // len(self.names)) << 44 | words)
-        hashes, rows = np.unique(in_rows[np.diff(in_rows, prepend=-1) > 0] % 2**44, return_counts=True)
+        in_rows = np.sort((cells // len(self.names)) << _WORD_BITS | words)
+        once_a_row = in_rows[np.diff(in_rows, prepend=-1) > 0]
+        hashes, rows = np.unique(once_a_row % 2**_WORD_BITS, return_counts=True)
         summary = {"words": hashes[rows > RARE_ROWS], "rows": rows[rows > RARE_ROWS]}
         found = _familiarity(summary, cells, words, part.shape)
         return summary | {"edges": np.array([decile_edges(column[~np.isnan(column)]) for column in found.T])}
@@ -212,8 +223,8 @@ class Texts(Kind):
         values = _familiarity(summary, *_openings(part.texts), part.shape)[:, watched]
         return value_bins(values, summary["edges"][watched])
 
-    def _weighed(self, counts: Counts) -> Counts:
-        """The vectors' values, columns and starts. Each group of buckets is brought to a set length by itself."""
+    def _weighed(self, counts: Counts) -> _Vectors:
+        """Each group of buckets is brought to a set length by itself."""
         columns = self._columns.take(counts.buckets)
         known = columns.astype(bool).nonzero()[0]
         columns, starts = columns.take(known).astype(np.int32) - 1, known.searchsorted(counts.starts)
@@ -223,7 +234,7 @@ class Texts(Kind):
         groups += counts.buckets.take(known) >> self._group_bits
         squares = np.bincount(groups, values * values, rows * len(lengths)).reshape(rows, len(lengths))
         values *= (lengths / np.sqrt(squares + 1e-300)).take(groups)
-        return Counts(values, columns, starts.astype(np.int32))
+        return _Vectors(values, columns, starts.astype(np.int32))
 
     @cached_property
     def _columns(self) -> NDArray[Any]:
@@ -247,7 +258,7 @@ class Texts(Kind):
         return max(map(len, self.gap_words), default=0)
 
 
-def _stacked(parts: Iterator[Counts], width: int) -> Any:
+def _stacked(parts: Iterator[Counts | _Vectors], width: int) -> Any:
     values, columns, starts = zip(*parts, strict=True)
     ends = np.concatenate([[0], *map(np.diff, starts)]).cumsum()
     # SciPy would widen the columns to the type of these.
@@ -256,7 +267,7 @@ def _stacked(parts: Iterator[Counts], width: int) -> Any:
 
 
 def _openings(texts: Table) -> tuple[Ints, Ints]:
-    """For each word near the start of a text: its cell, and its feature and hash in 44 bits."""
+    """For each word near the start of a text: its cell, and its feature and hash in _WORD_BITS."""
     part = Passages(np.frompyfunc(lambda text: text[:DRIFT_CHARACTERS], 1, 1)(texts))
     found = [(Block(part.texts[run]), run.start * texts.shape[1]) for run in part.runs()]
     cells = np.concatenate([block.word_cells + first for block, first in found])

@@ -65,11 +65,12 @@ def group_bits(features: int) -> int:
     return BUCKET_BITS - (2 * features).bit_length()
 
 
-def blocks(lengths: Ints, limit: int = BLOCK_CHARACTERS) -> Iterator[slice]:
-    """Runs of rows whose `lengths` add up to about `limit`, or one longer row. With no rows, one empty run."""
+def blocks(lengths: Ints) -> Iterator[slice]:
+    """Runs of rows whose `lengths` add up to about BLOCK_CHARACTERS, or one longer row. With no rows, one empty run."""
     ends, start, stop = lengths.cumsum(), 0, -1
     while stop < len(lengths):
-        stop = min(int(ends.searchsorted((ends[start - 1] if start else 0) + limit)) + 1, start + BLOCK_ROWS)
+        before = ends[start - 1] if start else 0
+        stop = min(int(ends.searchsorted(before + BLOCK_CHARACTERS)) + 1, start + BLOCK_ROWS)
         yield slice(start, stop)
         start = stop
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from marginserve.core.binning import ODD_BIN
+from marginserve.core.features.kind import Kind
 from marginserve.core.features.numbers import Numbers
 from marginserve.core.features.text import Texts
 from marginserve.core.matrix import Floats, Ints, dense
@@ -53,13 +54,18 @@ def changed_columns(new: Candidate, live: Incumbent) -> list[str]:
         for at, name in enumerate(kind.names):
             categories = len(kind.describe(at).get("categories", ()))
             column = Column(values[~gaps[:, at], at], usual[name], categories, counts.get(name))
-            change = _of_numbers(column) if isinstance(kind, Numbers) else _of_others(column, isinstance(kind, Texts))
-            if change := _emptied(column) or change or _piled_up(column):
+            if change := _change(column, kind):
                 changes[name] = change
     reasons = [
         f"{shorten(name)} {change}. Check how it was exported." for name, change in list(changes.items())[:MAX_NAMED]
     ]
     return reasons + [f"{len(changes) - MAX_NAMED:,} more columns have changed too."] * (len(changes) > MAX_NAMED)
+
+
+def _change(column: Column, kind: Kind) -> str | None:
+    """The most telling sign."""
+    of_kind = _of_numbers(column) if isinstance(kind, Numbers) else _of_others(column, isinstance(kind, Texts))
+    return _emptied(column) or of_kind or _piled_up(column)
 
 
 def _emptied(column: Column) -> str | None:
@@ -82,11 +88,12 @@ def _of_numbers(column: Column) -> str | None:
     if _has_gone_constant(column) or (not np.ptp(values) and values[0] != typical):
         return f"has gone constant: it is always {values[0]:.4g}, and {before}"
     new_low, middle, new_high = np.quantile(values, [0.01, 0.5, 0.99])
-    width, unusual = high - low, np.count_nonzero(values != middle)
-    # One row in fifty was outside the range. Most of a column may be zeros, which no change of unit moves.
+    unusual = np.count_nonzero(values != middle)  # Most of a column may be zeros, which no change of unit moves.
+    width = high - low
     far = np.count_nonzero((values < low - width) | (values > high + width))
-    # A flag that was seldom set has a range with no width, and may simply be set more often.
-    has_left = far > max(unusual / 4, 10 + (0.04 if width else 0.5) * len(values))
+    # The range left out 2% of the live rows. It has no width for a flag that was seldom set, and may now be set more.
+    share_allowed = 0.04 if width else 0.5
+    has_left = far > max(unusual / 4, 10 + share_allowed * len(values))
     has_shrunk = (NARROWER * (new_high - new_low) < width and _moved_share(column) > 0.4) or (
         NARROWER * np.ptp(values) < width and unusual >= LEAST_ROWS and len(values) >= 500
     )
@@ -110,7 +117,7 @@ def _of_others(column: Column, is_text: bool) -> str | None:
 
 def _piled_up(column: Column) -> str | None:
     """As when a default is written for most of the rows. A common value that merely moves, as a fee may, is drift."""
-    if _moved_share(column) < 0.5 or column.counts is None:
+    if column.counts is None or _moved_share(column) < 0.5:
         return None
     before = column.counts[0][:ODD_BIN]
     share = np.unique(column.values, return_counts=True)[1].max() / len(column.values)
@@ -125,6 +132,7 @@ def _has_gone_constant(column: Column) -> bool:
         return False
     before, now = (counts[:ODD_BIN] for counts in column.counts)
     exceptions = before.sum() - before[now.argmax()]
+    # The chance that all the exceptions would fall among the live rows, if both sets of rows were alike.
     return bool((before.sum() / max(1, before.sum() + now.sum())) ** exceptions < BY_LUCK)
 
 

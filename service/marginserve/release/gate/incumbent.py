@@ -22,6 +22,7 @@ from marginserve.training.metrics import Answers
 from marginserve.training.repeats import Hashes
 
 SKILL_MEASURES = ("auc", "balanced_accuracy")  # The first that a version has is the surer sign.
+LEAST_SKILL = 0.02  # The lead over guessing that counts as one.
 
 
 class Tried(NamedTuple):
@@ -59,7 +60,9 @@ class Incumbent:
         """With no record, it is given the benefit of the doubt."""
         record = self.record
         return record is None or any(
-            record.over_chance(measure).exceeds(0.02, 3) for measure in SKILL_MEASURES if measure in record.figures
+            record.over_chance(measure).exceeds(LEAST_SKILL, errors=3)
+            for measure in SKILL_MEASURES
+            if measure in record.figures
         )
 
     @cached_property
@@ -75,9 +78,7 @@ class Incumbent:
         """Whether the same model was asked for, so that any difference comes from the data."""
         manifest, recipe = self.manifest, self.new.recipe
         keys = (*OF_THE_MODEL, "algorithm", "class_weight", "threshold", "fit_rows", "tune", "metric")
-        if manifest is None or manifest.fixed != recipe.fixed:
-            return False
-        return all(manifest.options.get(key) == recipe.settings[key] for key in keys)
+        return manifest is not None and manifest.fixed == recipe.fixed and recipe.agrees_on(keys, manifest.options)
 
     @cached_property
     def on_sample(self) -> Tried:
@@ -119,6 +120,7 @@ class Incumbent:
 
 
 def _among(hashes: Hashes, ordered: Hashes) -> Mask:
+    """`np.isin`, without sorting the many that are `ordered` already."""
     order, found = np.argsort(hashes), np.empty(len(hashes), dtype=bool)  # Sorted look-ups stay in the cache.
     found[order] = np.append(ordered, np.uint64(0))[np.searchsorted(ordered, hashes[order])] == hashes[order]
     return found

@@ -9,7 +9,8 @@ from marginserve.release.gate.scorecard import Drop, named, shown
 from marginserve.training.evaluation import count_confusions
 
 UNDER_CHANCE = 0.1  # Of AUC. A boundary that has merely turned leaves the live model near chance.
-KEPT_SKILL = 2 / 3
+KEPT_SKILL = 2 / 3  # Of the lead over guessing.
+KNOWN_CLASS_ERROR = 0.6  # With 1 - F1 under this, the live model knew the class.
 
 
 def broken_labels(new: Candidate, live: Incumbent) -> list[str]:
@@ -27,7 +28,7 @@ def _reversed(live: Incumbent) -> str | None:
     if live.sample_card is None:
         return None
     skill = live.sample_card.over_chance("auc")
-    if not skill._replace(live=skill.new, new=skill.live).exceeds(UNDER_CHANCE, 3):
+    if not skill.is_a_rise(UNDER_CHANCE, errors=3):  # Guessing would do better.
         return None
     now = live.sample_card.figures["accuracy"].value
     before = f", where it had {live.record.figures['accuracy'].value:.1%}" if live.record else ""
@@ -40,10 +41,10 @@ def _renamed(live: Incumbent) -> str | None:
     confusion = count_confusions(answers.labels, answers.winners, len(classes))
     rows = np.maximum(confusion.sum(axis=1), 1)
     rates = confusion / rows[:, None]
-    excess = rates - rates.diagonal()
+    excess = rates - rates.diagonal()  # At (a, b): how much more often it says b of a's rows than of b's.
     pooled = (confusion + confusion.diagonal()) / (rows[:, None] + rows)
     errors = np.sqrt(pooled * (1 - pooled) * (1 / rows[:, None] + 1 / rows))
-    was_known = np.array(live.record.class_errors if live.record else [0.0] * len(classes)) < 0.6
+    was_known = np.array(live.record.class_errors if live.record else [0.0] * len(classes)) < KNOWN_CLASS_ERROR
     # Every pair of classes is tried, so it takes more standard errors.
     is_suspect = (excess > np.maximum(2 * UNDER_CHANCE, 3.5 * errors)) & was_known[:, None]
     if not is_suspect.any():

@@ -6,7 +6,7 @@ import numpy as np
 
 from marginserve.option_types import Floors
 from marginserve.release.gate.candidate import Candidate
-from marginserve.release.gate.incumbent import SKILL_MEASURES, Incumbent
+from marginserve.release.gate.incumbent import LEAST_SKILL, SKILL_MEASURES, Incumbent
 from marginserve.release.gate.scorecard import Drop, Scorecard, figure, measures_of, named
 from marginserve.training.evaluation import answers_of
 from marginserve.training.metrics import credits, lead
@@ -39,7 +39,8 @@ def clearly_worse(new: Candidate, live: Incumbent) -> list[str]:
     if worse := [drop for drop in direct if drop.exceeds(_least_drop(drop, live, is_paired))]:
         rows = f"{len(fair.rows):,} test rows" if is_paired else "the new rows, which it was judged on out of fold"
         return [_refusal(worse, f"on {rows}")]
-    if direct and len(fair.rows) >= max(fair.offered / 2, np.clip(card.rows / 10, *ENOUGH_FAIR_ROWS)):
+    enough_rows = max(fair.offered / 2, np.clip(card.rows / 10, *ENOUGH_FAIR_ROWS))
+    if direct and len(fair.rows) >= enough_rows:
         return []  # Any fall from the live version's record is then the data's, and both models share it.
     by_record = _unpaired(card, live.record or live.sample_card, measures)
     worse = [drop for drop in by_record if drop.exceeds(_least_drop(drop, live, is_paired=False))]
@@ -53,11 +54,11 @@ def lost_skill(new: Candidate, live: Incumbent) -> list[str]:
     if card is None or not live.has_skill:
         return []
     for measure in SKILL_MEASURES:
-        if measure not in card.figures or (skill := card.over_chance(measure)).exceeds(0.02):
+        if measure not in card.figures or (skill := card.over_chance(measure)).exceeds(LEAST_SKILL):
             continue
         if record is None:
             figures = f"{named(measure, skill.live)} is as good as guessing, and the live version kept no figure"
-        elif (drops := _unpaired(card, record, [measure])) and drops[0].exceeds(0.05, 2):
+        elif (drops := _unpaired(card, record, [measure])) and drops[0].exceeds(0.05, errors=2):
             figures = f"{drops[0]}, each on its own held-out rows"
         else:
             continue

@@ -41,6 +41,9 @@ class Drop(NamedTuple):
     def exceeds(self, least: float, errors: float = CLEARLY) -> bool:
         return self.size > max(least, errors * self.error)
 
+    def is_a_rise(self, least: float, errors: float) -> bool:
+        return -self.size > max(least, errors * self.error)
+
     def __str__(self) -> str:
         return f"{named(self.measure, self.new)} against the live {shown(self.measure, self.live)}"
 
@@ -72,7 +75,7 @@ class Scorecard(Struct):
     def over_chance(self, measure: str) -> Drop:
         """How far the balanced accuracy or the AUC would drop if the version were to guess."""
         chance = 0.5 if measure == "auc" else 1 / len(self.class_errors)
-        # A few rare rows show no spread of their own, though a guess would rank each of them anywhere.
+        # A few rare rows show no spread of their own, but a guess would rank each anywhere, with a variance of 1/12.
         own, by_luck = self.figures[measure], math.sqrt(1 / (12 * max(1, self.rare_rows)))
         return Drop(measure, own.value, chance, max(own.error, by_luck))
 
