@@ -128,7 +128,7 @@ class Chooser:
     def _climb(self, race: Race, candidates: list[Options], rounds: int, protected: Collection[Options] = ()) -> None:
         """Each round tries the neighbours of the best linear model and of the best kernel model."""
         race.run(candidates, protected)
-        for _ in range(rounds):
+        for _ in range(rounds if self.space.is_open else 0):
             race.run(
                 [each for best in _worth_refining(race) for each in self.space.neighbours(best.options)], protected
             )

@@ -157,14 +157,10 @@ class Race:
         rules, paths = self._rules, _paths(running)
         if rules.progress and running:
             rules.progress(f"fold {folds.stop} of {len(self.folds)} on {len(self.dataset):,} rows, {len(running)} left")
-        jobs = [(fold, path) for fold in folds for path in paths]
-        calls = []
+        jobs = [(fold, path) for path in paths for fold in folds]
+        calls, is_alone = [], len(jobs) == 1
         for fold, path in jobs:
-            options, is_alone, keeps_models = (
-                [each.options for each in path],
-                len(jobs) == 1,
-                rules.keeps_models and not fold,
-            )
+            options, keeps_models = [each.options for each in path], rules.keeps_models and fold == 0
             calls.append(partial(Fold.validate, self.folds[fold], options, rules.is_bounded, is_alone, keeps_models))
         for (_, path), results in zip(jobs, rules.parallel(calls), strict=True):
             for entrant, result in zip(path, results, strict=True):
@@ -176,10 +172,11 @@ class Race:
 
 
 def _paths(entrants: list[Entrant]) -> list[list[Entrant]]:
-    """Groups that differ only in C, and so can share their work. The slowest kind comes first."""
+    """Groups that differ only in C, and so can share their work. The slowest come first, so none runs on alone."""
     paths = defaultdict(list)
     for entrant in sorted(entrants, key=lambda each: each.options.C):
         paths[repr(replace(entrant.options, C=1.0))].append(entrant)
     return sorted(
-        paths.values(), key=lambda path: (path[0].options.kernel == "linear", path[0].options.scale != "ramps")
+        paths.values(),
+        key=lambda path: (path[0].options.kernel == "linear", path[0].options.scale != "ramps", -len(path)),
     )
