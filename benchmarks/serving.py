@@ -102,8 +102,9 @@ def _train_all(folder, table, mixed):
     }
     for name, model in models.items():
         mlserver_model(folder, name, model)
-    for name in ("linear", "rbf"):
-        (folder / f"{name}.onnx").write_bytes(to_onnx(models[name], X[:1].astype(np.float32)).SerializeToString())
+    for name, options in (("linear", None), ("rbf", {"zipmap": False})):  # Scores as an array, not as dictionaries.
+        graph = to_onnx(models[name], X[:1].astype(np.float32), options=options)
+        (folder / f"{name}.onnx").write_bytes(graph.SerializeToString())
     return train_ours(folder, "rbf", table, "--kernel", "rbf")["model"]["support_vectors"]
 
 

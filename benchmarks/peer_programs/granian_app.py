@@ -12,5 +12,5 @@ decode = msgspec.json.Decoder(Rows).decode
 
 
 async def app(scope, protocol):
-    answers = predict(scope.path.rpartition("/")[2], decode(await protocol()).instances)
-    protocol.response_bytes(200, [("content-type", "application/json")], msgspec.json.encode(answers))
+    answers = predict(scope.path.rpartition("/")[2], decode(await protocol.read()).instances)
+    protocol.write_bytes(200, [("content-type", "application/json")], msgspec.json.encode(answers))
