@@ -18,13 +18,10 @@ class Curve:
 
     def chances(self, scores: Floats, winners: Ints) -> Floats:
         """`scores` has a column for each boundary. The result has one for each class."""
-        log_odds = np.interp(scores, self.scores, self.log_odds)
-        chances: Floats = 1 / (1 + np.exp(log_odds * _AGAINST))
-        return chances
+        return self._chances(scores, _AGAINST)
 
     def of_winners(self, scores: Floats, winners: Ints) -> Floats:
-        chances: Floats = 1 / (1 + np.exp(np.interp(scores[:, 0], self.scores, self.log_odds) * _AGAINST[winners]))
-        return chances
+        return self._chances(scores[:, 0], _AGAINST[winners])
 
     def for_scores_times(self, factor: float) -> Self:
         return replace(self, scores=self.scores * factor)
@@ -32,6 +29,10 @@ class Curve:
     def score_at(self, chance: float) -> float:
         """Where the positive class has this chance."""
         return float(np.interp(np.log(chance / (1 - chance)), self.log_odds, self.scores))
+
+    def _chances(self, scores: Floats, signs: Floats) -> Floats:
+        chances: Floats = _ONE / (_ONE + np.exp(np.interp(scores, self.scores, self.log_odds) * signs))
+        return chances
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,6 +68,7 @@ class Softmax:
 Calibration: TypeAlias = Curve | Softmax
 
 _AGAINST = np.array([-1.0, 1.0])
+_ONE = np.array(1.0)  # NumPy takes longer to convert a Python number than to add it to one row's.
 
 
 def signs_of_strength(scores: Floats, class_count: int, multiclass: str) -> list[Floats]:

@@ -13,6 +13,8 @@ from marginserve.core.prediction import Label, Oddities, Prediction
 from marginserve.core.record import Record
 from marginserve.core.voting import VOTES, Outcome, Vote
 
+_OTHER_CLASS = np.array([1, 0])
+
 
 @dataclass(frozen=True, eq=False)
 class Decision(Record):
@@ -28,8 +30,9 @@ class Decision(Record):
         """With two classes the outcome's score is the positive class's, whichever wins."""
         if len(self.classes) > 2:
             return self._vote.decide(scores)
-        winner = (scores[:, 0] < self.threshold).astype(np.int64)
-        return Outcome(winner, 1 - winner, np.zeros(len(scores), np.int64), scores[:, 0])
+        score = scores[:, 0]
+        winner = (score < self._threshold).astype(np.int64)
+        return Outcome(winner, _OTHER_CLASS[winner], np.zeros(len(score), np.int64), score)
 
     def chances(self, scores: Floats, winners: Ints, every_class: bool) -> Floats | None:
         """With a column for each class, or else only the winner's."""
@@ -65,6 +68,10 @@ class Decision(Record):
     def _inverse_norms(self) -> Floats:
         # With w = 0 there is no boundary to be distant from, and distances are 0.
         return np.divide(1.0, self.weight_norm, out=np.zeros(len(self.weight_norm)), where=self.weight_norm > 0)
+
+    @cached_property
+    def _threshold(self) -> Floats:
+        return np.array(self.threshold)
 
     @cached_property
     def _labels(self) -> NDArray[Any]:

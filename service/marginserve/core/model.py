@@ -10,7 +10,7 @@ import numpy as np
 from marginserve.core.decision import Decision
 from marginserve.core.features.features import Encoded, Features
 from marginserve.core.matrix import Floats, Matrix, all_finite, dense, sparse, stretched
-from marginserve.core.prediction import Label, Oddities, Prediction
+from marginserve.core.prediction import Label, Prediction
 from marginserve.core.record import Record
 from marginserve.core.scorers import KernelScorer, LinearScorer, Scorer
 from marginserve.core.support import Evidence, Supports
@@ -94,14 +94,14 @@ class Model(Record):
                 outcomes, by_block = zip(*blocks, strict=True)
                 outcome = Outcome(*map(np.concatenate, zip(*outcomes, strict=True)))
                 chances = None if by_block[0] is None else np.concatenate(by_block)
-            oddities = Oddities(features.unseen(rows), features.outliers(rows)) if features.can_warn else None
+            oddities = features.oddities(rows) if features.can_warn else None
             prediction = self.decision.predict(outcome, chances, oddities)
         _refuse_overflow(prediction.distance_to_boundary, 0)
         return prediction
 
     def boundary_scores(self, rows: Encoded) -> Floats:
         """f(x), with a column for each boundary. Give it at most `block_rows` at a time."""
-        return self._scores(rows) + self.bias
+        return self._scores(rows) + self._bias_row
 
     def vectors(self, rows: Encoded) -> Matrix:
         """What the scorer sees."""
@@ -137,6 +137,11 @@ class Model(Record):
             _refuse_overflow(scores, first_row)
         outcome = self.decision.decide(scores)
         return outcome, self.decision.chances(scores, outcome.winner, every_class)
+
+    @cached_property
+    def _bias_row(self) -> Floats:
+        """NumPy has a quick way for arrays of one shape, which this and a single row's scores are."""
+        return self.bias[None]
 
     @cached_property
     def _scores(self) -> Callable[[Encoded], Floats]:

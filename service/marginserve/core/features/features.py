@@ -13,6 +13,7 @@ from marginserve.core.features.kind import Kind, Part
 from marginserve.core.features.sparse import SparseNumbers
 from marginserve.core.features.text import MAX_WEIGHTS, Texts
 from marginserve.core.matrix import Floats, Ints, Matrix, dense, sparse, stack_columns, stack_rows
+from marginserve.core.prediction import Oddities
 from marginserve.core.raw.cells import Cells, ColumnCells, MatrixCells
 from marginserve.core.raw.columns import ArrayColumn, Column
 from marginserve.core.raw.python_values import (
@@ -102,8 +103,8 @@ class Features(Record):
     def read(self, cells: Sequence[Cells]) -> tuple[Encoded, list[Fault]]:
         """`cells` has an entry for each kind. What is encoded for a row with a fault means nothing."""
         parts, faults = [], []
-        for kind, own in zip(self.kinds, cells, strict=True):
-            part, found = kind.read(own)
+        for at, kind in enumerate(self.kinds):
+            part, found = kind.read(cells[at])
             parts.append(part)
             faults += found
         return Encoded(parts), faults
@@ -162,17 +163,13 @@ class Features(Record):
         found = [(kind, kind.gaps(part)) for kind, part in zip(self.kinds, rows.parts, strict=True)]
         return [kind.names[at] for kind, gaps in found if gaps.any() for at in np.flatnonzero(gaps.any(axis=0))]
 
-    def unseen(self, rows: Encoded) -> dict[str, Ints]:
-        found: dict[str, Ints] = {}
-        for kind, part in zip(self.kinds, rows.parts, strict=True):
-            found |= kind.unseen(part)
-        return found
-
-    def outliers(self, rows: Encoded) -> dict[str, Ints]:
-        found: dict[str, Ints] = {}
-        for kind, part in zip(self.kinds, rows.parts, strict=True):
-            found |= kind.outliers(part)
-        return found
+    def oddities(self, rows: Encoded) -> Oddities:
+        unseen: dict[str, Ints] = {}
+        outliers: dict[str, Ints] = {}
+        for at, kind in enumerate(self.kinds):
+            unseen |= kind.unseen(rows.parts[at])
+            outliers |= kind.outliers(rows.parts[at])
+        return Oddities(unseen, outliers)
 
     def blank(self) -> Encoded:
         return Encoded([kind.blank() for kind in self.kinds])

@@ -78,7 +78,8 @@ class Numbers(Kind):
     def outliers(self, part: Floats) -> dict[str, Ints]:
         if self.limits is None:
             return {}
-        is_far = (part < self.limits[:1]) | (part > self.limits[1:])
+        least, most = self._limit_rows
+        is_far = (part < least) | (part > most)
         if not np.count_nonzero(is_far):
             return {}
         return {self.names[at]: np.flatnonzero(is_far[:, at]) for at in np.flatnonzero(is_far.any(axis=0))}
@@ -143,6 +144,11 @@ class Numbers(Kind):
     @classmethod
     def from_plain(cls, data: dict[str, Any]) -> Self:
         return super().from_plain(data | {"form": form_from_plain(data["form"])})
+
+    @cached_property
+    def _limit_rows(self) -> list[Floats]:
+        assert self.limits is not None
+        return np.split(self.limits, 2)
 
     @property
     def _form_width(self) -> int:

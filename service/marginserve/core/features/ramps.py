@@ -17,6 +17,8 @@ RAMPS = 16  # For a feature, at most.
 SAMPLE_ROWS = 20_000
 BLOCK_CELLS = 2**14  # What `_locate` works on stays in the cache.
 
+_ZERO, _ONE = np.array(0.0), np.array(1.0)
+
 
 @dataclass(frozen=True, eq=False)
 class Ramps(Record):
@@ -38,9 +40,10 @@ class Ramps(Record):
 
     def apply(self, rows: Floats) -> Floats:
         values = rows.take(self.owners, axis=1)
-        values -= self.lefts
-        values /= self.widths
-        return np.minimum(np.maximum(values, 0, out=values), 1, out=values)
+        lefts, widths = self._as_rows
+        values -= lefts
+        values /= widths
+        return _clipped(values)
 
     def column_suffix(self, column: int) -> str:
         return f" from {self.lefts[column]:.4g} to {self.lefts[column] + self.widths[column]:.4g}"
@@ -50,7 +53,7 @@ class Ramps(Record):
         if weights.shape[1] > 1:
             return lambda rows: self.apply(rows) @ weights
         curves, ones = self.curves(weights[:, 0]), np.ones((len(self._firsts), 1))
-        return lambda rows: self.apply(rows) @ weights if len(rows) < 16 else curves(rows) @ ones
+        return lambda rows: self.apply(rows).dot(weights) if len(rows) < 16 else curves(rows) @ ones
 
     def curves(self, rises: Floats) -> Callable[[Floats], Floats]:
         """For each feature, the sum of its ramps times their `rises`."""
@@ -92,7 +95,11 @@ class Ramps(Record):
         passed = (rows >= self._inner_edges).view(np.uint8)
         ramps = self._firsts + np.add.reduce(passed, axis=0, dtype=np.uint8)
         shares = (rows - self.lefts.take(ramps)) / self.widths.take(ramps)
-        return ramps, np.minimum(np.maximum(shares, 0, out=shares), 1, out=shares)
+        return ramps, _clipped(shares)
+
+    @cached_property
+    def _as_rows(self) -> tuple[Floats, Floats]:
+        return self.lefts[None], self.widths[None]
 
     @cached_property
     def _firsts(self) -> Ints:
@@ -150,6 +157,12 @@ class Ranks(Record):
     @cached_property
     def _heights(self) -> Callable[[Floats], Floats]:
         return self._ramps.curves(self.rises)
+
+
+def _clipped(values: Floats) -> Floats:
+    np.maximum(values, _ZERO, out=values)
+    np.minimum(values, _ONE, out=values)
+    return values
 
 
 def _sample(rows: Floats) -> Floats:

@@ -42,9 +42,10 @@ class Scaling(Record):
 
     def linear(self, weights: Floats) -> Callable[[Floats], Floats]:
         """`apply(rows) @ weights`, with no division."""
-        offsets, folded = self.offsets, weights if self.scales is None else weights / self.scales[:, None]
+        offsets = None if self.offsets is None else self.offsets[None]
+        folded = weights if self.scales is None else weights / self.scales[:, None]
         # Offsets are not folded in: the difference of two large products would lose a timestamp's digits.
-        return lambda rows: (rows if offsets is None else rows - offsets) @ folded
+        return lambda rows: (rows if offsets is None else rows - offsets).dot(folded)
 
 
 def check_magnitude(rows: Matrix) -> None:

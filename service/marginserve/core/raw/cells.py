@@ -1,7 +1,7 @@
 """The raw values of several features, in whichever shape they came. A kind of feature reads them in bulk."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import cycle
 from operator import getitem
 from struct import pack
@@ -81,11 +81,15 @@ class RowCells(Cells):
         values = self.values
         if not self.types <= NUMBER_TYPES:
             values = [value if type(value) in NUMBER_TYPES else np.nan for value in values]
-        return np.frombuffer(pack(f"{len(values)}d", *values)).reshape(-1, self.width)  # Twice as quick as np.array.
+        return self._packed(values, "d")
 
     def looked_up(self, tables: Sequence[Mapping[Any, int]]) -> Ints:
-        found = map(getitem, cycle(tables), self.values)
-        return np.frombuffer(pack(f"{len(self.values)}q", *found), np.int64).reshape(-1, self.width)
+        return self._packed(map(getitem, cycle(tables), self.values), "q")
 
     def spellings(self, width: int) -> NDArray[np.object_]:
         return np.fromiter(map(spell, self.values), object, len(self.values)).reshape(-1, width)
+
+    def _packed(self, values: Iterable[Any], code: str) -> NDArray[Any]:
+        """Twice as quick as np.array."""
+        count = len(self.values)
+        return np.ndarray((count // self.width, self.width), code, pack(f"{count}{code}", *values))

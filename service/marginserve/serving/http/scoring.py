@@ -1,11 +1,12 @@
 """What every route that scores does: read the body, find the model, keep to the limits, and go a slice at a time."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
+from operator import attrgetter
 from typing import Any, TypeVar
 
-from marginserve.core.model import Model
+import msgspec
+
 from marginserve.errors import RowError
 from marginserve.serving.http.call import Call
 from marginserve.serving.http.reading.json_text import SHORT_BYTES, JsonReader, Paths, check_row_count
@@ -28,8 +29,7 @@ SLICE_BYTES = 2**19  # Of JSON that is still to be parsed.
 Piece = TypeVar("Piece")
 
 
-@dataclass(slots=True)
-class Question:
+class Question(msgspec.Struct, gc=False):
     served: Served
     is_pinned: bool
     rows: RowSource
@@ -63,14 +63,16 @@ def score(
     """The version to name in the reply, and what `write` makes of each slice's answer."""
     served, rows, count = question.served, question.rows, question.rows.count
     inference = Inference(service, served, count, question.is_pinned, question.explained, question.likeliest > 0)
-    reply_room = _check_limits(service, question)
-    row_seconds = max([_row_seconds(each.model, question) for each in inference.versions])
-    if question.body_bytes <= SMALL_BYTES and (count == 1 or count * row_seconds <= AT_ONCE_SECONDS):
+    _check_limits(service, question)
+    if question.body_bytes <= SMALL_BYTES and (
+        count == 1 or count * _row_seconds(inference, question) <= AT_ONCE_SECONDS
+    ):
         answer = _score_slice(inference, call, question, 0, count)
         piece = write(answer)
         inference.record(answer)
         return answer.served, [piece]
 
+    reply_room, row_seconds = _reply_room(service, question), _row_seconds(inference, question)
     held, answers, start = _parsed_bytes(question.body_bytes, rows.is_array), [], 0
     while start < count:
         yield Outlook((count - start) * row_seconds, held)
@@ -98,7 +100,8 @@ def score(
 
 def _score_slice(inference: Inference, call: Call, question: Question, start: int, stop: int) -> Answer:
     source, locate = question.rows, partial(_shifted, question.locate, start) if start else question.locate
-    row_bytes = max(question.body_bytes / source.count, source.unparsed_bytes(start, stop) / (stop - start))
+    size = question.body_bytes
+    row_bytes = source.unparsed_bytes(start, stop) / (stop - start) if size > SHORT_BYTES else size / source.count
     try:
         return inference.score(RequestRows(source.cut(start, stop), locate, row_bytes), call.id)
     except RowError as error:
@@ -110,20 +113,23 @@ def _shifted(locate: Locate, start: int, at: int) -> str:
     return locate(start + at)
 
 
-def _check_limits(service: Service, question: Question) -> int:
-    """Returns the bytes that the reply has left for warnings and explanations."""
-    served, count, chances = question.served, question.rows.count, 0
+def _check_limits(service: Service, question: Question) -> None:
+    served, count = question.served, question.rows.count
     check_row_count(count, service.settings)
     if question.likeliest:
-        class_count = len(served.model.classes)
         if served.model.decision.calibration is None:
             raise invalid(("probabilities", f"cannot be given, because version {served.version} has no calibration"))
-        if count * class_count > MAX_PROBABILITIES:
+        if count * len(served.model.classes) > MAX_PROBABILITIES:
             limit = f"{MAX_PROBABILITIES:,} probabilities, rows times classes,"
             raise Refusal(413, f"At most {limit} can be asked for at once.")
-        chances = class_count if question.by_column else min(class_count, question.likeliest)
     if question.explained and count > MAX_EXPLAINED_ROWS:
         raise Refusal(413, f"At most {MAX_EXPLAINED_ROWS:,} rows can be explained in one request.")
+
+
+def _reply_room(service: Service, question: Question) -> int:
+    """The bytes that the reply has left for warnings and explanations."""
+    served, count, classes = question.served, question.rows.count, len(question.served.model.classes)
+    chances = classes if question.likeliest and question.by_column else min(classes, question.likeliest)
     room = service.settings.max_reply_bytes - count * sizes.row_bytes(served, chances, not question.by_column)
     if room < (count * sizes.explanation_bytes(served) if question.explained else 0):
         raise _reply_too_large(service)
@@ -143,8 +149,9 @@ def _parsed_bytes(body_bytes: int, is_array: bool) -> int:
     return body_bytes * (3 if body_bytes > SHORT_BYTES else 4 if is_array else 20)
 
 
-def _row_seconds(model: Model, question: Question) -> float:
+def _row_seconds(inference: Inference, question: Question) -> float:
     """A rough estimate, from reading a row to writing its answer."""
+    model = max((each.model for each in inference.versions), key=attrgetter("row_cost"))
     row_bytes = question.body_bytes / question.rows.count
     cells = min(model.features.count, row_bytes)  # A sparse row has few.
     scoring = 5e-11 * model.row_cost + 1e-10 * model.character_cost * row_bytes

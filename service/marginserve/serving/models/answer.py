@@ -1,8 +1,8 @@
 """What the service says about a request's rows."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, fields
-from typing import Any, NamedTuple
+from dataclasses import fields
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -14,7 +14,7 @@ from marginserve.serving.watch.drift import Sample
 from marginserve.store.log_lines import Line
 
 
-class Unrecorded(NamedTuple):
+class Unrecorded(msgspec.Struct, gc=False):
     """What the metrics, drift, the shadow and the log will need of one version's rows."""
 
     served: Served
@@ -25,8 +25,7 @@ class Unrecorded(NamedTuple):
     lines: list[Line]
 
 
-@dataclass(slots=True)
-class Answer:
+class Answer(msgspec.Struct, gc=False):
     served: Served  # The version that answered, or the live one if a canary answered only some of the rows.
     prediction: Prediction
     explanations: list[msgspec.Raw]

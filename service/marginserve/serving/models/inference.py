@@ -53,14 +53,14 @@ class Inference:
 
     def record(self, answer: Answer) -> None:
         service = self._service
-        for served, role, prediction, drift_sample, shadowed, lines in answer.unrecorded:
-            service.metrics.count_prediction(served, role, prediction)
-            if drift_sample:
-                service.drift.note(served, drift_sample)
-            if shadowed is not None:
-                lines = service.shadow.note(self._slot, shadowed, prediction, lines)
+        for part in answer.unrecorded:
+            service.metrics.count_prediction(part.served, part.role, part.prediction)
+            if part.drift_sample:
+                service.drift.note(part.served, part.drift_sample)
+            if part.shadowed is not None:
+                part.lines = service.shadow.note(self._slot, part.shadowed, part.prediction, part.lines)
             if service.prediction_log:
-                service.prediction_log.add(lines)
+                service.prediction_log.add(part.lines)
 
     def _score(self, served: Served, rows: RawRows, ids: list[RowId] | None, request_id: str) -> Answer:
         service, model, role = self._service, served.model, self._slot.role_of(served)

@@ -20,6 +20,7 @@ from marginserve.serving.watch.drift import DriftMonitor
 
 LATENCY_BUCKETS = (1e-4, 2.5e-4, 5e-4, 1e-3, 2.5e-3, 5e-3, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
 DISTANCE_BUCKETS = (-1, -0.3, -0.1, -0.03, -0.01, 0, 0.01, 0.03, 0.1, 0.3, 1, 3, 10)
+MAX_DISTANCE = 1e6  # Or one absurd row would swamp the sum until the service restarts.
 
 
 class _Histogram(Histogram):
@@ -30,10 +31,7 @@ class _Histogram(Histogram):
         self._buckets[bisect_left(self._upper_bounds, value)].inc(1)
 
     def observe_all(self, values: Floats) -> None:
-        # Clipped, or one absurd row would swamp the sum until the service restarts.
-        if len(values) == 1:
-            return self.observe_one(min(values.item(), 1e6))
-        self._sum.inc(float(np.minimum(values, 1e6).sum()))
+        self._sum.inc(float(values.sum()))
         below = 0
         for bucket, total in zip(
             self._buckets, np.sort(values).searchsorted(self._upper_bounds, "right").tolist(), strict=True
@@ -41,7 +39,6 @@ class _Histogram(Histogram):
             if total > below:
                 bucket.inc(total - below)
             below = total
-        return None
 
 
 class Metrics:
@@ -85,10 +82,14 @@ class Metrics:
 
     def count_prediction(self, served: Served, role: str, prediction: Prediction) -> None:
         name, classes, winners = served.name, served.model.classes, prediction.class_index
-        counts = [(winners.item(), 1)] if len(winners) == 1 else enumerate(np.bincount(winners).tolist())
-        for at, count in counts:
-            self._rows(name, role, str(classes[at])).inc(count)
-        self._distances(name, role).observe_all(prediction.distance_to_margin)
+        distances = self._distances(name, role)
+        if len(winners) == 1:
+            self._rows(name, role, str(classes[winners.item()])).inc()
+            distances.observe_one(min(prediction.distance_to_margin.item(), MAX_DISTANCE))
+        else:
+            for at, count in enumerate(np.bincount(winners).tolist()):
+                self._rows(name, role, str(classes[at])).inc(count)
+            distances.observe_all(np.minimum(prediction.distance_to_margin, MAX_DISTANCE))
         if prediction.oddities and any(prediction.oddities):
             for counter, by_feature in zip((self._unseen, self._outliers), prediction.oddities, strict=True):
                 for feature, rows in by_feature.items():

@@ -36,6 +36,11 @@ def read_body(environ: dict[str, Any], limit: int) -> bytes:
     return body
 
 
+def is_ready(call: Call) -> bool:
+    """Small and plain, so that `decoded` would give it back at once."""
+    return len(call.body) <= SMALL_BYTES and "HTTP_CONTENT_ENCODING" not in call.environ
+
+
 def decoded(call: Call, limit: int) -> Steps[bytes]:
     """Unless the body is small, this waits for its turn."""
     body, encoding = call.body, call.environ.get("HTTP_CONTENT_ENCODING")

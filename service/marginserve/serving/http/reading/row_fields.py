@@ -4,11 +4,12 @@ Each first tries all the rows at once. Only if that fails does it go cell by cel
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from functools import reduce
 from itertools import chain, islice
-from operator import itemgetter
+from operator import iadd, itemgetter
 from typing import Any
 
+import msgspec
 import numpy as np
 from marshmallow import ValidationError, fields
 
@@ -26,8 +27,7 @@ from marginserve.serving.models.served import RowId, Served
 Locate = Callable[[int], str]
 
 
-@dataclass(slots=True)
-class RequestRows:
+class RequestRows(msgspec.Struct, gc=False):
     rows: Any  # An unchecked list, or an array of numbers.
     locate: Locate
     row_bytes: float
@@ -130,8 +130,9 @@ class NamedRows(RowsField):
         else:
             return self._list_cells([self.as_object(row) for row in rows])
         found: list[Cells] = []
-        for kind, pick in zip(self._kinds, pickers, strict=True):
-            cells = RowCells(list(chain.from_iterable(map(pick, rows))), len(kind.names))
+        for at, kind in enumerate(self._kinds):
+            values: list[Any] = reduce(iadd, map(pickers[at], rows), [])
+            cells = RowCells(values, len(kind.names))
             if not kind.takes_types(cells):
                 raise TypeError
             found.append(cells)

@@ -1,12 +1,12 @@
 """An object for each row, as `/predict` and KServe's V1 protocol answer."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cache
 from typing import Any
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from marginserve.core.prediction import Prediction
 from marginserve.serving.http.replies import JSON, Reply, list_pieces, to_json
