@@ -12,6 +12,7 @@ from benchmarks import (
     fitting,
     gate,
     many_classes,
+    overload,
     predicting,
     serving,
     sweep,
@@ -48,6 +49,8 @@ PARTS = {
     "gate": gate.gate,
     "serving": serving.serving,
     "endurance": endurance.endurance,
+    "overload": overload.overload,
+    "worker-memory": overload.worker_memory,
 }
 
 parser = argparse.ArgumentParser(prog="benchmarks")

@@ -26,6 +26,11 @@ class Call:
     def of(cls, path, document):
         return cls(path, json.dumps(document, separators=(",", ":")).encode(), {"Content-Type": "application/json"})
 
+    def as_bytes(self):
+        headers = {"Host": "x", "Content-Length": len(self.body), **self.headers}
+        lines = [f"POST {self.path} HTTP/1.1", *(f"{name}: {value}" for name, value in headers.items()), "", ""]
+        return "\r\n".join(lines).encode() + self.body
+
 
 @dataclass
 class Server:
@@ -37,6 +42,12 @@ class Server:
         """Resident memory of the largest process."""
         sizes = subprocess.check_output(["ps", "-o", "rss=", "--sid", str(self.pid)], text=True)
         return max(map(int, sizes.split())) / 1024
+
+    def peak_mb(self):
+        """The most resident memory that any of its processes has had."""
+        pids = subprocess.check_output(["ps", "-o", "pid=", "--sid", str(self.pid)], text=True).split()
+        statuses = [Path(f"/proc/{pid}/status").read_text() for pid in pids]
+        return max(int(status.partition("VmHWM:")[2].split()[0]) for status in statuses) / 1024
 
     def send(self, call):
         return requests.post(self.url + call.path, call.body, headers=call.headers, timeout=30)

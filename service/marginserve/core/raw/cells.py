@@ -1,9 +1,9 @@
 """The raw values of several features, in whichever shape they came. A kind of feature reads them in bulk."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from itertools import cycle
-from operator import getitem
 from struct import pack
 from typing import Any
 
@@ -25,7 +25,7 @@ class Cells(ABC):
     def plain_numbers(self) -> Matrix:
         """A row for each row, with NaN where a cell is not plainly a number. It may be the caller's own array."""
 
-    def looked_up(self, tables: Sequence[Mapping[Any, int]]) -> Ints:
+    def looked_up(self, tables: Sequence[dict[Any, int]]) -> Ints:
         """Each cell's entry in its column's table, which must have one for any value."""
         found = []
         for at, table in enumerate(tables):
@@ -72,7 +72,7 @@ class RowCells(Cells):
     """JSON values, one row after another."""
 
     def __init__(self, values: list[Any], width: int) -> None:
-        self.values, self.width, self.types = values, width, set(map(type, values))
+        self.values, self.width, self.types = values, width, _types_of(values)
 
     def column(self, at: int) -> Column:
         return ArrayColumn.of_list(self.values[at :: self.width])
@@ -83,8 +83,8 @@ class RowCells(Cells):
             values = [value if type(value) in NUMBER_TYPES else np.nan for value in values]
         return self._packed(values, "d")
 
-    def looked_up(self, tables: Sequence[Mapping[Any, int]]) -> Ints:
-        return self._packed(map(getitem, cycle(tables), self.values), "q")
+    def looked_up(self, tables: Sequence[dict[Any, int]]) -> Ints:
+        return self._packed(map(dict.__getitem__, cycle(tables), self.values), "q")
 
     def spellings(self, width: int) -> NDArray[np.object_]:
         return np.fromiter(map(spell, self.values), object, len(self.values)).reshape(-1, width)
@@ -93,3 +93,11 @@ class RowCells(Cells):
         """Twice as quick as np.array."""
         count = len(self.values)
         return np.ndarray((count // self.width, self.width), code, pack(f"{count}{code}", *values))
+
+
+def _types_of(values: list[Any]) -> set[type]:
+    if values and type(values[0]) is str:
+        with suppress(TypeError):
+            "".join(values)  # Three times as quick as asking each for its type.
+            return {str}
+    return set(map(type, values))

@@ -99,22 +99,20 @@ class Body(Schema):
         if isinstance(document, dict) and len(document) > MAX_KEYS:
             raise invalid(("", 'has too many keys: a row belongs under "features" or "instances"'))
         try:
-            checked: dict[str, Any] = self._narrowed(document).load(document)
+            checked: dict[str, Any] = self.load(document)
         except ValidationError as error:
             # marshmallow lists unknown keys in an order that differs from worker to worker.
             faults = sorted(error.messages_dict.items(), key=lambda item: "" if item[0] in self._names else item[0])
             raise from_marshmallow(dict(faults)) from None
         return checked
 
-    def _narrowed(self, document: Any) -> Schema:
-        """This schema without the optional fields that the document leaves out, since each takes a microsecond."""
-        if type(document) is not dict:
-            return self
-        keys = self._names.intersection(document)
+    def load(self, data: Any, **options: Any) -> Any:
+        """By this schema less the optional fields that `data` leaves out, since each takes a microsecond."""
+        keys = self._names.intersection(data) if type(data) is dict else self._names
         if keys not in self._by_keys:
             wanted = [name for name, field in self.fields.items() if name in keys or field.required]
             self._by_keys[keys] = type(self)(only=wanted)
-        return self._by_keys[keys]
+        return Schema.load(self._by_keys[keys], data, **options)
 
 
 class PredictRequest(Body):

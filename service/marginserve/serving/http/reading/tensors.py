@@ -89,7 +89,7 @@ class _PackedNumbers(_Tensor):
         if not self.is_array:
             return (values.view(np.uint8) != 0).tolist()
         with np.errstate(invalid="ignore"):  # A signalling NaN is a NaN like any other here.
-            return values.astype(np.float64, copy=False)
+            return values.astype(np.float64, copy=not values.flags.aligned)  # Or each later step would copy them.
 
 
 class _PackedStrings(_Tensor):

@@ -60,7 +60,10 @@ class Body:
     def on_body(self, chunk: bytes) -> None:
         self.size += len(chunk)
         self._calls += 1
-        if self._content is not None:
+        if self._content is not None and self.size == len(chunk):
+            self._content = io.BytesIO(chunk)  # It copies nothing unless more comes.
+            self._content.seek(self.size)
+        elif self._content is not None:
             self._content.write(chunk)
 
     def on_message_complete(self) -> None:

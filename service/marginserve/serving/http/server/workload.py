@@ -87,10 +87,8 @@ class Workload:
         lane = self._lane_for(job.most_seconds)
         if lane is not job.lane or outlook.awaited:
             self._leave(job)
-            if not self._room.fits(0, outlook.held_bytes):
-                raise overloaded("too many large requests are in progress")
-            job.held_bytes = outlook.held_bytes
-            self._room.requests += job.held_bytes
+            if lane.jobs or outlook.awaited:  # The first in a lane does not wait, and so needs no room.
+                self._hold(job, outlook.held_bytes)
             if outlook.awaited:
                 outlook.awaited.add_done_callback(lambda _: self._loop.call_soon_threadsafe(self._wake, job))
                 return
@@ -104,6 +102,12 @@ class Workload:
         seconds = max(outlook.seconds, min(usual, lane.most))
         lane.seconds += seconds - job.seconds
         job.seconds = seconds
+
+    def _hold(self, job: Job, size: int) -> None:
+        if size and not self._room.fits(0, size):
+            raise overloaded("too many large requests are in progress")
+        job.held_bytes = size
+        self._room.requests += size
 
     def _wake(self, job: Job) -> None:
         if not job.has_ended:

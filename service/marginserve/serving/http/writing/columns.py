@@ -92,9 +92,16 @@ def _tensor_slice(values: NDArray[Any], is_binary: bool) -> TensorSlice:
     if not is_binary:
         content = _json_list(values.ravel())
     elif datatype == "BYTES":
-        texts = values.tolist()
-        packed = {text: len(text.encode()).to_bytes(4, "little") + text.encode() for text in set(texts)}
-        content = b"".join(map(packed.__getitem__, texts))
+        content = _packed_strings(values)
     else:
         content = values.astype(DATATYPES[datatype], copy=False).tobytes()
     return TensorSlice(datatype, values.shape, is_binary, content)
+
+
+def _packed_strings(values: NDArray[Any]) -> bytes:
+    """Each is four bytes of length and then UTF-8."""
+    texts = values.tolist()
+    if not any(texts):  # As warnings mostly are.
+        return bytes(4 * len(texts))
+    packed = {text: len(text.encode()).to_bytes(4, "little") + text.encode() for text in set(texts)}
+    return b"".join(map(packed.__getitem__, texts))
