@@ -5,26 +5,49 @@ import os
 import re
 import resource
 import time
-from contextlib import suppress
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import AsyncExitStack, suppress
+from operator import methodcaller
 from typing import NamedTuple
 
 import uvloop
 
 from benchmarks.load import CORES
 
+MAX_CONNECTIONS = 2000  # With all of them waiting, a caller at a fixed rate skips its turn.
+
 
 class Outcome(NamedTuple):
     status: int  # 0 if the connection failed.
     seconds: float
-    ended: float
+    ended: float  # Seconds after the callers started.
 
 
-def run(coroutine):
+def beside_probes(server, probe, seconds, groups):
+    """Each group is a call, and what starts its callers. Returns their outcomes, and those of 50 probes a second.
+
+    The probes have a process of their own, so that they do not wait for the other callers' loop.
+    """
+    with ProcessPoolExecutor(1) as pool:
+        probes = pool.submit(_call_for, server, seconds, [(probe, methodcaller("at_rate", 50))])
+        return _call_for(server, seconds, groups), probes.result()
+
+
+def _call_for(server, seconds, groups):
     """On the core that the server is not on."""
+
+    async def call():
+        async with AsyncExitStack() as stack:
+            started = [await stack.enter_async_context(Callers(server, each)) for each, _ in groups]
+            for callers, (_, start) in zip(started, groups, strict=True):
+                start(callers)
+            await asyncio.sleep(seconds)
+            return [outcome for callers in started for outcome in callers.outcomes]
+
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     os.sched_setaffinity(0, CORES[-1:])
     try:
-        return uvloop.run(coroutine)
+        return uvloop.run(call())
     finally:
         os.sched_setaffinity(0, CORES)
 
@@ -35,6 +58,7 @@ class Callers:
     def __init__(self, server, call):
         self._port, self._request = int(server.url.rpartition(":")[2]), call.as_bytes()
         self._idle, self._writers, self._tasks, self.outcomes = [], [], [], []
+        self._began = time.perf_counter()
 
     async def __aenter__(self):
         return self
@@ -52,7 +76,9 @@ class Callers:
             while True:
                 while count < rate * (time.perf_counter() - started):
                     count += 1
-                    self._start(self._call())
+                    if self._idle or len(self._writers) < MAX_CONNECTIONS:
+                        self._start(self._call())
+                        await asyncio.sleep(0)
                 await asyncio.sleep(0.001)
 
         self._start(arrive())
@@ -94,4 +120,5 @@ class Callers:
             status = int(head[9:12])
             await writer.drain()
             self._idle.append((reader, writer))
-        self.outcomes.append(Outcome(status, time.perf_counter() - started, time.perf_counter()))
+        now = time.perf_counter()
+        self.outcomes.append(Outcome(status, now - started, now - self._began))

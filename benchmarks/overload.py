@@ -1,24 +1,22 @@
 """One worker under ten times the load that it can serve, and under the requests that take the most memory."""
 
-import asyncio
 import gzip
 import json
 import tempfile
-import time
 from collections import Counter
-from contextlib import AsyncExitStack
+from operator import methodcaller
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from benchmarks.callers import Callers, run
+from benchmarks.callers import beside_probes
 from benchmarks.datasets import curved
 from benchmarks.load import Call
 from benchmarks.measuring import duration
 from benchmarks.serving import numbers, serve_ours, train_ours
 
-WARM_SECONDS, SECONDS = 2, 5
+WARM_SECONDS, SECONDS = 1.5, 3
 MIX_SECONDS = 10
 BODY_BYTES = 2**25 - 1000  # Just under the default limit.
 
@@ -44,14 +42,21 @@ def overload(data):
 
 def _under_overload(server, work, call, one):
     """The peak is measured before and after each flood, since the machine's speed wanders."""
-    peak = _rate(run(_beside(server, call, one, lambda callers: callers.in_turn(4)))[0], 200)
+
+    def measure(start):
+        """What the callers got once the queue had filled, and what one-row requests got throughout."""
+        outcomes, probes = beside_probes(server, one, WARM_SECONDS + SECONDS, [(call, start)])
+        return [each for each in outcomes if each.ended > WARM_SECONDS], probes
+
+    peak = _rate(measure(methodcaller("in_turn", 4))[0], 200)
     floods = {
-        "ten times the peak rate": lambda callers: callers.at_rate(10 * peak),
-        "500 that retry at once": lambda callers: callers.in_turn(500),
+        "ten times the peak rate": methodcaller("at_rate", 10 * peak),
+        "160 that retry at once": methodcaller("in_turn", 160),
+        "1,000 that retry at once": methodcaller("in_turn", 1000),
     }
     for load, start in floods.items():
-        outcomes, probes = run(_beside(server, call, one, start))
-        before, peak = peak, _rate(run(_beside(server, call, one, lambda callers: callers.in_turn(4)))[0], 200)
+        outcomes, probes = measure(start)
+        before, peak = peak, _rate(measure(methodcaller("in_turn", 4))[0], 200)
         refused = [each.seconds for each in outcomes if each.status == 503]
         yield {
             "work": work,
@@ -63,17 +68,6 @@ def _under_overload(server, work, call, one):
             "one row, p99": duration(np.quantile([each.seconds for each in probes], 0.99)),
             "one row, failed": sum(each.status != 200 for each in probes),
         }
-
-
-async def _beside(server, call, one, start):
-    """What the callers got once the queue had filled, and what one-row requests got meanwhile."""
-    async with Callers(server, call) as callers, Callers(server, one) as probes:
-        start(callers)
-        probes.at_rate(50)
-        await asyncio.sleep(WARM_SECONDS)
-        began = time.perf_counter()
-        await asyncio.sleep(SECONDS)
-        return ([each for each in group.outcomes if began < each.ended] for group in (callers, probes))
 
 
 def _rate(outcomes, status):
@@ -91,7 +85,9 @@ def worker_memory(data):
         for mix, groups in (mixes | {"all of these at once": [each for own in mixes.values() for each in own]}).items():
             if data.wants(mix):
                 with serve_ours(Path(name), one) as server:
-                    statuses, probes = run(_mixed(server, groups, one))
+                    starts = [(call, methodcaller("in_turn", count, **how)) for call, count, how in groups]
+                    outcomes, probes = beside_probes(server, one, MIX_SECONDS, starts)
+                    statuses = sorted(Counter(each.status for each in outcomes).items())
                     yield {
                         "callers": mix,
                         "statuses read": ", ".join(f"{count:,} of {status}" for status, count in statuses) or "-",
@@ -137,15 +133,3 @@ def _mixes():
         ],
         "bodies that never end": [(zeros, 12, unfinished), (batch(b"wide", b"0", 300, 15_000), 1000, unfinished)],
     }
-
-
-async def _mixed(server, groups, one):
-    async with AsyncExitStack() as stack:
-        probes, started = await stack.enter_async_context(Callers(server, one)), []
-        probes.at_rate(20)
-        for call, count, behaviour in groups:
-            started.append(await stack.enter_async_context(Callers(server, call)))
-            started[-1].in_turn(count, **behaviour)
-        await asyncio.sleep(MIX_SECONDS)
-        statuses = Counter(each.status for callers in started for each in callers.outcomes)
-        return sorted(statuses.items()), probes.outcomes

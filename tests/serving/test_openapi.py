@@ -19,6 +19,15 @@ def test_every_example_works(server):
     assert called > 20
 
 
+def test_each_error_status_has_an_example_of_its_own(server):
+    responses = server.get("/openapi.json").json()["paths"]["/predict"]["post"]["responses"]
+    codes = {
+        status: each["content"]["application/json"].get("example", {}).get("code") for status, each in responses.items()
+    }
+    assert (codes["401"], codes["404"], codes["422"]) == ("unauthorized", "model_not_found", "invalid_input")
+    assert len(set(codes.values())) == len(codes)
+
+
 def test_schemathesis_finds_no_5xx_and_no_reply_outside_the_document(server, tmp_path):
     checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
     arguments = ["run", f"{server.url}/openapi.json", "--checks", checks, "--seed", "0", "--max-examples", "15"]

@@ -222,3 +222,17 @@ def test_the_api_reference_works_offline(page, server):
     page.get_by_text("Score one row or many.").click()
     page.get_by_role("button", name="Execute").click()
     expect(page.locator(".live-responses-table")).to_contain_text("distance_to_margin")
+
+
+def test_with_keys_the_reference_s_examples_are_real_once_it_is_authorised(page, zoo):
+    with serving(zoo, MARGINSERVE_API_KEYS="secret") as server:
+        page.goto(f"{server.url}/docs/")
+        expect(page.get_by_text("have placeholders")).to_be_visible()
+        page.get_by_role("button", name="Authorize", exact=True).click()
+        page.locator(".auth-container input").first.fill("secret")
+        page.get_by_role("button", name="Apply credentials").first.click()
+        page.get_by_role("button", name="Close").first.click()
+        expect(page.get_by_text("have placeholders")).to_be_hidden()
+        page.get_by_text("Score one row or many.").click()
+        page.get_by_role("button", name="Execute").click()
+        expect(page.locator(".live-responses-table")).to_contain_text("distance_to_margin")

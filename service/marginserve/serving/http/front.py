@@ -3,6 +3,7 @@
 import hashlib
 import hmac
 import logging
+from math import inf
 from time import perf_counter
 
 from werkzeug.exceptions import HTTPException
@@ -23,24 +24,39 @@ log = logging.getLogger("marginserve")
 class Front:
     def __init__(self, service: Service) -> None:
         self._metrics, self._logs_all = service.metrics, service.settings.access_log
+        self._last_503 = -inf
         self._key_digests = [_digest(key) for key in service.settings.api_keys]
 
     def authorise(self, call: Call) -> None:
-        if not self._key_digests:
-            return
+        if self._key_digests and not self.is_authorised(call):
+            raise unauthorized()
+
+    def is_authorised(self, call: Call) -> bool:
         scheme, _, token = call.environ.get("HTTP_AUTHORIZATION", "").partition(" ")
         given = _digest(call.environ.get("HTTP_X_API_KEY") or (token.strip() if scheme.lower() == "bearer" else ""))
         # Digests have one length, and every key is compared, so the time taken tells nothing.
-        if not sum(hmac.compare_digest(given, digest) for digest in self._key_digests):
-            sentence = "A valid API key is needed, as `Authorization: Bearer KEY` or `X-API-Key: KEY`."
-            raise Refusal(401, sentence, headers=[("WWW-Authenticate", "Bearer")])
+        return sum(hmac.compare_digest(given, digest) for digest in self._key_digests) > 0 or not self._key_digests
 
     def count(self, call: Call, route: str, status: int) -> None:
         seconds = perf_counter() - call.started
         self._metrics.count_request(route, status, seconds)
-        if status >= 400 or self._logs_all:
+        if self._logs_all or (status >= 400 and not self._is_one_of_many(status)):
             fields = {"request_id": call.id, "route": route, "status": status, "ms": round(1000 * seconds, 3)}
             log.log(logging.INFO if status < 500 else logging.WARNING, "request", extra={"fields": fields})
+
+    def _is_one_of_many(self, status: int) -> bool:
+        """A line for every 503 would add to the overload, so there is one a second."""
+        if status != 503:
+            return False
+        now = perf_counter()
+        is_soon = now < self._last_503 + 1
+        self._last_503 = self._last_503 if is_soon else now
+        return is_soon
+
+
+def unauthorized() -> Refusal:
+    sentence = "A valid API key is needed, as `Authorization: Bearer KEY` or `X-API-Key: KEY`."
+    return Refusal(401, sentence, headers=[("WWW-Authenticate", "Bearer")])
 
 
 def error_reply(error: Exception, request_id: str) -> Reply:

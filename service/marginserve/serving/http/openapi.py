@@ -8,28 +8,38 @@ from apispec import APISpec
 from apispec.ext.marshmallow import MarshmallowPlugin
 from flask import Flask
 
+from marginserve.errors import ModelNotFoundError
 from marginserve.serving.http import reply_schemas
 from marginserve.serving.http.catalogue import example_row
+from marginserve.serving.http.front import unauthorized
+from marginserve.serving.http.reading.body import too_large, unknown_encoding
+from marginserve.serving.http.reading.json_text import not_json
+from marginserve.serving.http.refusals import Refusal, from_domain, invalid, overloaded
 from marginserve.serving.http.routes.contract import contract_of
 from marginserve.serving.service import Service
+from marginserve.serving.settings import Settings
 
 _PARAMETER = re.compile(r"<(?:[^>]*:)?(\w+)>")
+_FAULT = "instances[3].age", "must be a number, not a string"
+# Each with an example.
 _ERRORS = {
-    400: "The body is not JSON, or the request is not HTTP.",
-    401: "The API key is missing or wrong.",
-    404: "There is no such model or version.",
-    413: "The body or the number of rows is over the limit.",
-    415: "The Content-Encoding is not supported.",
-    422: "The input is invalid. `details` says where.",
-    503: "There is no model to serve, or the service is overloaded.",
+    400: ("The body is not JSON, or the request is not HTTP.", not_json("unexpected end of data", 12)),
+    401: ("The API key is missing or wrong.", unauthorized()),
+    404: ("There is no such model or version.", from_domain(ModelNotFoundError("YOUR_MODEL has no version 9."))),
+    413: ("The body, its rows or its reply would be over a limit.", too_large(Settings().max_body_bytes)),
+    415: ("The Content-Encoding is not supported.", unknown_encoding()),
+    422: ("The input is invalid. `details` says where.", invalid(_FAULT)),
+    503: ("There is no model, or the service is overloaded: see Retry-After.", overloaded("its queue is full")),
 }
 
 
-def build_document(app: Flask, service: Service) -> dict[str, Any]:
-    spec = APISpec("marginserve", version("marginserve"), "3.1.0", [MarshmallowPlugin()])
+def build_document(app: Flask, service: Service, may_name_models: bool) -> dict[str, Any]:
+    """It is open to all, but where keys guard the models only a caller with one is shown their names."""
+    info = {} if may_name_models else {"description": "The examples have placeholders until you Authorize with a key."}
+    spec = APISpec("marginserve", version("marginserve"), "3.1.0", [MarshmallowPlugin()], info=info)
     spec.components.security_scheme("bearer", {"type": "http", "scheme": "bearer"})
     spec.components.security_scheme("apiKey", {"type": "apiKey", "in": "header", "name": "X-API-Key"})
-    parameters, bodies = _examples(service)
+    parameters, bodies = _examples(service, may_name_models)
     for rule in app.url_map.iter_rules():
         view = contract_of(app.view_functions[rule.endpoint])
         if not (view and view.reply):
@@ -39,7 +49,7 @@ def build_document(app: Flask, service: Service) -> dict[str, Any]:
             *(_ERRORS if view.body else (404, 422, 503) if names else (503,)),
             *(() if view.is_open else (401,)),
         ]
-        errors = {status: {"description": _ERRORS[status], "content": _content("Error")} for status in sorted(statuses)}
+        errors = {status: _error_response(*_ERRORS[status]) for status in sorted(statuses)}
         operation: dict[str, Any] = {
             "operationId": rule.endpoint + "_version" * ("version" in names),
             "summary": view.function.__doc__,
@@ -57,6 +67,11 @@ def build_document(app: Flask, service: Service) -> dict[str, Any]:
     return spec.to_dict()
 
 
+def _error_response(description: str, example: Refusal) -> dict[str, Any]:
+    content = {"schema": reply_schemas.Error, "example": example.body}
+    return {"description": description, "content": {"application/json": content}}
+
+
 def _content(reply: str) -> dict[str, Any]:
     if "/" in reply:
         return {reply: {}}
@@ -65,10 +80,11 @@ def _content(reply: str) -> dict[str, Any]:
     return content | ({"application/octet-stream": {}} if reply == "InferReply" else {})
 
 
-def _examples(service: Service) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
-    """From a live model, unless keys guard the models: this document is open to all."""
-    live = [slot.live for slot in service.registry.slots.values() if slot.live and not service.settings.api_keys]
-    name, number, row = "iris-svm", 1, {"petal_length": 4.4, "sepal_width": 3.2}
+def _examples(service: Service, may_name_models: bool) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
+    """From a live model, or else with placeholders."""
+    live = [slot.live for slot in service.registry.slots.values() if slot.live and may_name_models]
+    name, number = "YOUR_MODEL", 1
+    row: dict[str, Any] = {"YOUR_FEATURE": 1.0}
     # A sparse model's tensor would be too wide to show.
     if served := min(live, key=lambda each: (not each.model.features.names, each.model.features.count), default=None):
         name, number, row = served.name, served.version, example_row(served)

@@ -21,13 +21,13 @@ def _list(item: Any, **options: Any) -> "fields.List[Any]":
 
 
 class Fault(Schema):
-    path = fields.String(required=True, metadata={"example": "instances[3].age"})
-    message = fields.String(required=True, metadata={"example": "must be a number, not a string"})
+    path = fields.String(required=True)
+    message = fields.String(required=True)
 
 
 class Error(Schema):
     error = fields.String(required=True, metadata={"description": "One sentence."})
-    code = fields.String(required=True, metadata={"example": "invalid_input"})
+    code = fields.String(required=True)
     details = _list(Fault, required=True)
 
 

@@ -156,6 +156,8 @@ def _row_seconds(inference: Inference, question: Question) -> float:
     cells = min(model.features.count, row_bytes)  # A sparse row has few.
     scoring = 5e-11 * model.row_cost + 1e-10 * model.character_cost * row_bytes
     seconds = 1e-6 + scoring + cells * (3e-7 if model.features.spelled or not question.rows.is_array else 1e-8)
+    if question.body_bytes > SHORT_BYTES:  # Then its rows are still to be parsed.
+        seconds += 3e-9 * row_bytes
     if question.likeliest:
         seconds += 4e-7 * len(model.classes)
     if question.explained:

@@ -22,6 +22,10 @@ def too_large(limit: int) -> Refusal:
     return Refusal(413, f"The body is over the limit of {limit:,} bytes: send fewer rows, or raise --max-body-mb.")
 
 
+def unknown_encoding() -> Refusal:
+    return Refusal(415, "Content-Encoding must be gzip or deflate.", headers=[("Accept-Encoding", "gzip, deflate")])
+
+
 def read_body(environ: dict[str, Any], limit: int) -> bytes:
     """It leaves the body in place for hooks to read too."""
     declared = environ.get("CONTENT_LENGTH", "")
@@ -49,7 +53,7 @@ def decoded(call: Call, limit: int) -> Steps[bytes]:
     if not encoding or not body or encoding.lower() == "identity":
         return body
     if encoding.lower() not in _ENCODINGS:
-        raise Refusal(415, "Content-Encoding must be gzip or deflate.", headers=[("Accept-Encoding", "gzip, deflate")])
+        raise unknown_encoding()
     try:
         return (yield from _inflated(body, limit))
     except zlib.error:

@@ -48,6 +48,10 @@ class LongList:
             raise not_json("a value is missing", stop)
         return found
 
+    def has_only_numbers(self) -> bool:
+        """As far as a glance tells: it has no string, and so no key."""
+        return self._text.find(b'"', int(self._edges[0]), int(self._edges[-1])) < 0
+
     def text_bytes(self, start: int, stop: int) -> int:
         return int(self._edges[stop] - self._edges[start])
 

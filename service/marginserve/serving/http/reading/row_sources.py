@@ -12,9 +12,13 @@ from marginserve.serving.http.reading.long_json import LongList
 LIST_TYPES = (list, np.ndarray, LongList)
 
 
+def is_array(items: Any) -> bool:
+    return type(items) is np.ndarray or (type(items) is LongList and items.has_only_numbers())
+
+
 class RowSource(ABC):
     count: int
-    is_array: bool  # Its cells are numbers in an array already, and so cost far less to read.
+    is_array: bool  # Its cells come as an array of numbers, and so cost far less to read.
 
     @abstractmethod
     def cut(self, start: int, stop: int) -> Any:
@@ -29,7 +33,7 @@ class Listed(RowSource):
     """An item for each row. As a column of `Columns`, an item for each cell."""
 
     def __init__(self, items: Any) -> None:
-        self._items, self.count, self.is_array = items, len(items), type(items) is np.ndarray
+        self._items, self.count, self.is_array = items, len(items), is_array(items)
 
     def cut(self, start: int, stop: int) -> Any:
         return self._items[start:stop]

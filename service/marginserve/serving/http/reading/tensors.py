@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from marginserve.serving.http.reading.long_json import MAX_VALUES, LongList, too_many_values
-from marginserve.serving.http.reading.row_sources import RowSource
+from marginserve.serving.http.reading.row_sources import RowSource, is_array
 from marginserve.serving.http.refusals import Refusal, invalid
 
 _INTEGERS = {f"{sign}INT{8 * size}": f"<{sign.lower() or 'i'}{size}" for sign in ("", "U") for size in (1, 2, 4, 8)}
@@ -54,7 +54,7 @@ class _JsonTensor(_Tensor):
 
     def __init__(self, tensor: dict[str, Any], count: int, path: str) -> None:
         super().__init__(tensor, count, path)
-        self._data, self.is_array = tensor["data"], isinstance(tensor["data"], np.ndarray)
+        self._data, self.is_array = tensor["data"], is_array(tensor["data"])
         if len(self._data) not in (count, count * self._width):
             raise self._misshapen()
         self._items_per_row = len(self._data) // count

@@ -7,9 +7,9 @@ from pathlib import Path
 from flask import Flask, request
 from werkzeug.exceptions import NotFound
 
-from marginserve.serving.http import catalogue
+from marginserve.serving.http.front import Front
 from marginserve.serving.http.replies import Reply, json_reply
-from marginserve.serving.http.routes.contract import VERSION, contract
+from marginserve.serving.http.routes.contract import contract, current_call
 from marginserve.serving.service import Service
 
 STATIC = Path(__file__).parent.parent / "static"
@@ -26,24 +26,27 @@ def add_routes(app: Flask, service: Service) -> None:
         response.headers.append(("Vary", "Accept"))
         return response
 
-    @app.get(f"/models/<name>/versions/{VERSION}/map")
-    @contract("ModelMap")
-    def version_map(name: str, version: int) -> Reply:
-        """For a model of two numbers, one version's predictions over a grid."""
-        return json_reply(catalogue.decision_map(service.registry.find(name, version)))
-
     @app.get("/openapi.json")
     @contract("application/json", is_open=True)
     def openapi() -> Reply:
         """This document."""
         from marginserve.serving.http.openapi import build_document  # Few workers ever need it.
 
-        return json_reply(build_document(app, service))
+        reply = json_reply(build_document(app, service, Front(service).is_authorised(current_call())))
+        reply.headers.append(("Cache-Control", "no-store"))  # It depends on the key.
+        return reply
 
     @app.get("/docs")
     @contract("", is_open=True)
     def docs() -> Reply:
         return _file(STATIC, "docs.html")
+
+    @app.get("/docs/")
+    @contract("", is_open=True)
+    def docs_folder() -> Reply:
+        reply = Reply(b"", "text/plain", 308)
+        reply.headers.append(("Location", "../docs"))  # The page's own links are relative too, for a proxy's prefix.
+        return reply
 
     @app.get("/static/<file>")
     @contract("", is_open=True)

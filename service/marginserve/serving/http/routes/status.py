@@ -48,7 +48,8 @@ def add_routes(app: Flask, service: Service) -> None:
         return json_reply(catalogue.details(service, registry.find(name, version)))
 
     @app.get("/models/<name>/map")
+    @app.get(f"/models/<name>/versions/{VERSION}/map")
     @contract("ModelMap")
-    def model_map(name: str) -> Reply:
+    def model_map(name: str, version: int | None = None) -> Reply:
         """For a model of two numbers, its predictions over a grid."""
-        return json_reply(catalogue.decision_map(registry.find(name)))
+        return json_reply(catalogue.decision_map(registry.find(name, version)))

@@ -31,14 +31,14 @@ class Body:
         """The request is refused. Its body must still be read past, to reach the next."""
         self._content = None
 
-    def take(self, data: bytes) -> bytes:
-        """Returns what it did not use."""
+    def take(self, data: bytes, at: int) -> bytes:
+        """From `at` on. Returns what it did not use."""
         if self.head.length is not None:
-            wanted = self.head.length - self.size
-            self.on_body(data[:wanted])
+            stop = at + self.head.length - self.size
+            self.on_body(memoryview(data)[at:stop])
             self.is_whole = self.size == self.head.length
-            return data[wanted:]
-        at = self._calls = 0
+            return data[stop:]
+        self._calls = 0
         while at < len(data) and not self.is_whole and self._calls < _MOST_CALLS:
             # The parser does not say where a body ended, so it is fed no further than each empty line.
             found = data.find(b"\n\r\n", at, at + _FEED_BYTES)
@@ -57,13 +57,10 @@ class Body:
 
     # httptools calls these.
 
-    def on_body(self, chunk: bytes) -> None:
+    def on_body(self, chunk: bytes | memoryview) -> None:
         self.size += len(chunk)
         self._calls += 1
-        if self._content is not None and self.size == len(chunk):
-            self._content = io.BytesIO(chunk)  # It copies nothing unless more comes.
-            self._content.seek(self.size)
-        elif self._content is not None:
+        if self._content is not None:
             self._content.write(chunk)
 
     def on_message_complete(self) -> None:

@@ -15,6 +15,7 @@ from marginserve.serving.http.steps import SMALL_BYTES
 BYTES_PER_SECOND = 32_768  # A transfer at least this quick is never cut off.
 CROWDED_TIMEOUT = 1.0  # For a client that does not read, while unread replies fill their room.
 REQUESTS_PER_TURN = 16  # Of those that a client sends ahead. Then other connections get theirs.
+TURN_BYTES = 2**20
 
 
 class Connection(asyncio.Protocol):
@@ -76,8 +77,9 @@ class Connection(asyncio.Protocol):
         try:
             for _ in range(REQUESTS_PER_TURN):
                 if self._body and self._unread:
-                    self._take_body(self._body)
-                    has_more = bool(self._unread and self._body)
+                    self._take_body(self._body, 0)
+                    # The loop would read many megabytes from one socket before it looked at the next.
+                    has_more = bool(self._body and (self._unread or self._body.size > TURN_BYTES))
                     if has_more:
                         break
                 elif self._sender.is_busy or not self._unread or not self._take_head():
@@ -94,7 +96,7 @@ class Connection(asyncio.Protocol):
         elif self._has_ended_input and not self._sender.is_busy:
             self._transport.close()
         # Requests sent ahead of their turn wait in the client's buffers, not here.
-        should_pause = bool(self._unread) and (has_more or self._sender.is_busy)
+        should_pause = has_more or (self._sender.is_busy and bool(self._unread))
         if should_pause != self._is_paused and not self._transport.is_closing():
             self._is_paused = should_pause
             (self._transport.pause_reading if should_pause else self._transport.resume_reading)()
@@ -111,10 +113,12 @@ class Connection(asyncio.Protocol):
             self._unread = unread[end + head.length :]
             self._answer(head, unread[end : end + head.length])
             return True
-        self._unread, self._body = unread[end:], Body(head)
-        self._admit(self._body, head.length or 0)
-        if head.expects_continue and not self._sender.is_busy and not self._unread:
+        self._body = body = Body(head)
+        self._admit(body, head.length or 0)
+        if head.expects_continue and body.is_kept and end == len(unread):
             self._transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+        if self._body:  # Unless the refusal ended the connection.
+            self._take_body(body, end)
         return True
 
     def _admit(self, body: Body, size: int) -> None:
@@ -134,9 +138,9 @@ class Connection(asyncio.Protocol):
             self._sender.expect_reply(keeps_alive, head.environ["REQUEST_METHOD"] == "HEAD", size)
             self._sender.send_reply(shared.shortcut.refuse(head.environ, refusal))
 
-    def _take_body(self, body: Body) -> None:
+    def _take_body(self, body: Body, start: int) -> None:
         before = body.size
-        self._unread = body.take(self._unread)
+        self._unread = body.take(self._unread, start)
         if body.is_kept:
             self._waited = max(0.0, self._waited - (body.size - before) / BYTES_PER_SECOND)
             self._request_bytes += body.size - before

@@ -15,18 +15,19 @@ from typing import Any
 from marginserve.serving.http.reading.body import seconds_to_read
 from marginserve.serving.http.refusals import Refusal, overloaded
 from marginserve.serving.http.server.room import Room
-from marginserve.serving.http.steps import Outlook, Steps
+from marginserve.serving.http.steps import SMALL_BYTES, Outlook, Steps
 
 # In seconds: the most that one job in a lane costs, and the cost of all its jobs at which it is full.
-LANES = ((0.001, 0.25), (0.008, 0.5), (0.064, 1), (0.5, 3), (inf, 10))
+LANES = ((0.001, 0.25), (0.008, 0.25), (0.064, 1), (0.5, 3), (inf, 10))
 TURN_SECONDS = 0.002  # Steps are run for this long at a time. While sockets are busy, they get as long.
 MAX_PAUSE_SECONDS = 0.5
 
-Likeness = tuple[str, int]  # Requests to one path, with bodies of about one size, tend to cost the same.
+Likeness = tuple[str, int] | None
 
 
 def likeness(path: str, size: int) -> Likeness:
-    return path, size.bit_length()
+    """Large requests to one path, of about one size, tend to cost the same. A small one says its cost at once."""
+    return (path, size.bit_length()) if size > SMALL_BYTES else None
 
 
 @dataclass(eq=False)
@@ -46,7 +47,8 @@ class Job:
     seconds: float = 0.0  # What it counts for in its lane.
     held_bytes: int = 0
     most_seconds: float = 0.0  # The largest cost that it has declared.
-    has_begun: bool = False  # In its lane.
+    has_begun: bool = False  # It has had a turn, in any lane.
+    is_first: bool = False  # It has had one in this lane.
     has_ended: bool = False
 
 
@@ -62,7 +64,8 @@ class Workload:
     def check_room(self, path: str, size: int) -> None:
         """Refuse a large request by its head, if it would be refused after it had been received and parsed."""
         usual = self._usual.get(likeness(path, size), 0.0)
-        self._check(self._lane_for(max(usual, seconds_to_read(size))))
+        if self._is_full(self._lane_for(max(usual, seconds_to_read(size)))):
+            raise _lane_is_full()
 
     def pause_before_refusal(self, size: int) -> float:
         """Callers that try again at once would otherwise keep the worker busy refusing them."""
@@ -82,8 +85,10 @@ class Workload:
             self._step(job, refusal.with_traceback(None))
 
     def _place(self, job: Job, outlook: Outlook) -> None:
-        usual = self._usual.get(job.likeness, 0.0) if not job.most_seconds else 0.0
-        job.most_seconds = max(job.most_seconds, outlook.seconds)
+        if outlook.seconds > job.most_seconds:
+            job.most_seconds = outlook.seconds
+            if job.has_begun:
+                self._remember(job)
         lane = self._lane_for(job.most_seconds)
         if lane is not job.lane or outlook.awaited:
             self._leave(job)
@@ -92,13 +97,15 @@ class Workload:
             if outlook.awaited:
                 outlook.awaited.add_done_callback(lambda _: self._loop.call_soon_threadsafe(self._wake, job))
                 return
-            self._check(lane)
+            if self._is_full(lane):
+                raise _lane_is_full()
             lane.jobs.append(job)
-            job.lane, job.has_begun = lane, False
+            job.lane, job.is_first = lane, False
             if not self._is_running:
                 self._is_running = True
                 self._loop.call_soon(self._run)
         # Before its body is parsed, a job knows only the cost of that.
+        usual = 0.0 if job.has_begun else self._usual.get(job.likeness, 0.0)
         seconds = max(outlook.seconds, min(usual, lane.most))
         lane.seconds += seconds - job.seconds
         job.seconds = seconds
@@ -126,9 +133,8 @@ class Workload:
                 break
         return lane
 
-    def _check(self, lane: Lane) -> None:
-        if lane.seconds >= lane.limit or len(lane.jobs) >= self._lane_jobs:
-            raise overloaded("too many requests of this size are waiting")
+    def _is_full(self, lane: Lane) -> bool:
+        return lane.seconds >= lane.limit or len(lane.jobs) >= self._lane_jobs
 
     def _run(self) -> None:
         started = perf_counter()
@@ -136,13 +142,20 @@ class Workload:
         if not self.sockets_are_busy or started > self._last_turn + TURN_SECONDS:
             while (job := self._next_job()) and perf_counter() < started + TURN_SECONDS:
                 self._lanes.rotate(-1)
-                is_refused = not job.has_begun and self._room.is_full_of_replies()
-                job.has_begun = True
-                self._step(job, overloaded("too many replies are unread") if is_refused else None)
+                self._step(job, None if job.is_first else self._start(job))
             self._last_turn, self._is_running = perf_counter(), job is not None
         self.sockets_are_busy = False
         if self._is_running:
             self._loop.call_soon(self._run)
+
+    def _start(self, job: Job) -> Refusal | None:
+        """At its first turn in a lane. Things may have filled up while it waited."""
+        usual = 0.0 if job.has_begun else self._usual.get(job.likeness, 0.0)
+        job.has_begun = job.is_first = True
+        if self._room.is_full_of_replies():
+            return overloaded("too many replies are unread")
+        is_bound_further = job.lane and usual > job.lane.most
+        return _lane_is_full() if is_bound_further and self._is_full(self._lane_for(usual)) else None
 
     def _next_job(self) -> Job | None:
         for _ in LANES:
@@ -157,12 +170,19 @@ class Workload:
         except Exception as ending:
             self._leave(job)
             job.has_ended = True
-            self._remember(job)
+            if not refusal:
+                self._remember(job)
             job.end(ending.value if isinstance(ending, StopIteration) else ending)
         else:
             self.add(job, outlook)
 
     def _remember(self, job: Job) -> None:
+        if job.likeness is None:
+            return
         if len(self._usual) > 1000:  # Callers choose the paths.
             self._usual.clear()
         self._usual[job.likeness] = job.most_seconds
+
+
+def _lane_is_full() -> Refusal:
+    return overloaded("too many requests of this size are waiting")
