@@ -43,6 +43,9 @@ class Supports(Sequence[Support]):
         return Support(self.rows[span], self.multipliers[span])
 
 
+NO_SUPPORTS = Supports.of(())
+
+
 @dataclass(frozen=True)
 class Evidence:
     """How a fit ended. Over several boundaries, counts and objectives add up and errors are the worst."""

@@ -14,7 +14,7 @@ from marginserve.core.features.features import Encoded, Features
 from marginserve.core.features.numbers import Numbers
 from marginserve.core.features.sparse import SparseNumbers
 from marginserve.core.features.text import Texts
-from marginserve.core.matrix import Floats, Ints, all_finite, sparse
+from marginserve.core.matrix import Floats, Ints, all_finite, sparse, stored_values
 from marginserve.core.prediction import Label
 from marginserve.core.raw.cells import MatrixCells
 from marginserve.core.raw.columns import ArrayColumn, Column
@@ -32,6 +32,8 @@ from marginserve.data.dataset import Dataset
 from marginserve.data.kind_inference import MANY_VALUES, Finding, infer_kind, with_lone_text
 from marginserve.data.roles import read_columns
 from marginserve.errors import DataError, Fault, RowError, listing, shorten
+
+_SMALL = 1000
 
 
 def from_arrays(X: Any, y: Any, weights: Any = None, nullable: Sequence[str] = (), text: Sequence[str] = ()) -> Dataset:
@@ -72,12 +74,14 @@ def _as_texts(X: Any) -> Column | None:
 def _from_matrix(X: Any) -> tuple[Features, Encoded, list[Fault]]:
     rows = sparse(X) if is_sparse(X) else real_numbers(X, "X")
     _check_shape(rows.shape)
-    if not isinstance(rows, np.ndarray):
-        features = Features((SparseNumbers(count=rows.shape[1]),))
-    elif all_finite(rows):  # There is nothing to read.
-        return _numbered_features(rows.shape[1], ()), Encoded([rows]), []
+    is_plain = all_finite(stored_values(rows))
+    if isinstance(rows, np.ndarray):
+        gapped = () if is_plain else tuple(np.flatnonzero(np.isnan(rows).any(axis=0)).tolist())
+        features = _numbered_features(rows.shape[1], gapped)
     else:
-        features = _numbered_features(rows.shape[1], tuple(np.flatnonzero(np.isnan(rows).any(axis=0)).tolist()))
+        features = Features((SparseNumbers(count=rows.shape[1]),))
+    if is_plain:  # There is nothing to read.
+        return features, Encoded([rows]), []
     return features, *features.read([MatrixCells(rows)])
 
 
@@ -130,11 +134,23 @@ def _encode_labels(labels: NDArray[Any]) -> tuple[Ints, list[Label | None]]:
         codes = np.array([positions.setdefault(label, len(positions)) for label in labels.tolist()])
         distinct = [label.item() if isinstance(label, np.generic) else label for label in positions]
     else:
-        unique = np.unique(labels)
-        codes, distinct = np.searchsorted(unique, labels), unique.tolist()
+        codes, unique = _rank_labels(labels)
+        distinct = unique.tolist()
     present = [label for label in distinct if label is not None]
     if all(isinstance(label, str) for label in present) or all(isinstance(label, bool) for label in present):
         return codes, distinct
     if all(isinstance(label, Real) for label in present):
         return codes, unify_numbers(distinct)
     raise DataError("y must hold only text, only numbers or only booleans.")
+
+
+def _rank_labels(labels: NDArray[Any]) -> tuple[Ints, NDArray[Any]]:
+    """Each label's place among the distinct ones, and those. Small whole numbers are counted, which beats sorting."""
+    if labels.dtype.kind in "iuf" and -_SMALL < (least := labels.min()) and labels.max() < _SMALL:
+        whole = labels.astype(np.int64)
+        if labels.dtype.kind != "f" or (whole == labels).all():
+            whole -= int(least)
+            is_used = np.bincount(whole) > 0
+            return (is_used.cumsum() - 1).take(whole), is_used.nonzero()[0] + int(least)
+    unique = np.unique(labels)
+    return unique.searchsorted(labels), unique

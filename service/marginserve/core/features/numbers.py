@@ -1,5 +1,6 @@
 """Features that hold a quantity. The part has their values, with NaN for a gap."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -67,12 +68,13 @@ class Numbers(Kind):
         if any(self.nullable):
             fills = np.zeros(len(self.names))
             fills[np.flatnonzero(self.nullable)] = _medians(part.T[np.flatnonzero(self.nullable)])
-        filled = part if fills is None else np.where(np.isnan(part), fills, part)
+        filled = part if fills is None or all_finite(part) else np.where(np.isnan(part), fills, part)
         least, most = _extremes(filled)
         check_magnitude(np.maximum(most, -least))
         room = np.where(most > least, most - least, 1 + np.abs(most))
-        form = learn_form(filled, options.scale or "standard")
-        flagged = np.flatnonzero([] if fills is None or isinstance(form, Scaling) else np.isnan(part).any(axis=0))
+        form, flagged = learn_form(filled, options.scale or "standard"), np.empty(0, np.int64)
+        if fills is not None and not isinstance(form, Scaling):
+            flagged = np.flatnonzero(np.isnan(part).any(axis=0))
         return replace(self, fills=fills, form=form, flagged=flagged, limits=np.array([least - room, most + room]))
 
     def outliers(self, part: Floats) -> dict[str, Ints]:
@@ -170,15 +172,18 @@ def _medians(columns: Floats) -> Floats:
 
 
 def _extremes(rows: Floats) -> tuple[Floats, Floats]:
-    """Each column's least and largest value. NumPy is far quicker down a few long rows than down many short ones."""
-    group = max(1, min(len(rows), 512 // rows.shape[1]))
-    whole = len(rows) - len(rows) % group
-    long_rows, rest = rows[:whole].reshape(-1, group * rows.shape[1]), rows[whole:]
-    least, most = (
-        extreme.reduce(np.concatenate([extreme.reduce(long_rows).reshape(group, -1), rest]))
-        for extreme in (np.minimum, np.maximum)
-    )
-    return least, most
+    """Each column's least and largest value, in one pass over memory."""
+    count, width = rows.shape
+    # NumPy is far quicker down a few long lines than down many short ones, so rows are laid end to end.
+    per_line = max(1, min(math.isqrt(count // 2), 1024 // width))
+    whole = count - count % per_line
+    lines, candidates = rows[:whole].reshape(-1, per_line * width), [rows[whole:].ravel()]
+    step = 2**17 // lines.shape[1] + 16
+    for start in range(0, len(lines), step):
+        block = lines[start : start + step]
+        candidates += np.fmin.reduce(block), np.fmax.reduce(block)  # Twice as quick as `min` and `max`.
+    few = np.concatenate(candidates).reshape(-1, width)
+    return np.fmin.reduce(few), np.fmax.reduce(few)
 
 
 def _percentiles(ordered: Floats) -> Floats:

@@ -9,14 +9,14 @@ from threadpoolctl import threadpool_limits
 
 from marginserve.core.matrix import Floats, Ints, Matrix, all_finite, sparse, stored_values
 from marginserve.core.scorers import LinearScorer
-from marginserve.core.support import Evidence, Supports
+from marginserve.core.support import NO_SUPPORTS, Evidence
 from marginserve.errors import FitError
 from marginserve.options import Options
 from marginserve.training.fitting.learning_curve import LearningCurve
 from marginserve.training.fitting.task import Fit, Task
 from marginserve.training.fitting.threads import Threads
 from marginserve.training.solvers.compacting import without_empty_columns
-from marginserve.training.solvers.perceptron import Lesson, Perceptrons, mark_filled
+from marginserve.training.solvers.perceptron import Lesson, Perceptrons, find_filled
 from marginserve.training.solvers.perceptron_pairs import PairPerceptrons
 from marginserve.training.solvers.perceptron_rest import RestPerceptrons
 from marginserve.training.solvers.rows import as_rows
@@ -42,7 +42,7 @@ def fit_perceptron(task: Task, options: Options, threads: Threads, curve: Learni
         raise FitError("The perceptron's weights overflowed. Use --scale standard or a smaller --learning-rate.")
     weights, bias = perceptrons.planes()
     scorer = LinearScorer(_with_all_columns(weights, columns, width))
-    fit = Fit(scorer, bias, norms, margins, Supports.of(()), _evidence(perceptrons), multiclass)
+    fit = Fit(scorer, bias, norms, margins, NO_SUPPORTS, _evidence(perceptrons), multiclass)
     if curve:
         curve.finish(fit)
     return fit
@@ -66,14 +66,10 @@ def _run_epochs(
 
 
 def _lesson(task: Task, options: Options) -> Lesson:
-    rows, class_count = as_rows(task.vectors), len(task.classes)
-    rates = (options.learning_rate * task.class_weights).take(task.labels)
-    if task.row_weights is not None:
-        rates *= task.row_weights
-    filled = np.zeros((class_count, task.vectors.shape[1] + 1), dtype=bool)
-    filled[:, -1] = True
-    mark_filled(rows, task.labels, filled, np.zeros(class_count, dtype=bool))
-    return Lesson(rows, task.labels, rates, filled, bool(options.averaged))
+    rows, weights = as_rows(task.vectors), np.empty(0) if task.row_weights is None else task.row_weights.copy()
+    filled = find_filled(rows, task.labels, len(task.classes), task.vectors.shape[1])
+    rates = options.learning_rate * task.class_weights
+    return Lesson(rows, task.labels, rates, weights, filled, bool(options.averaged))
 
 
 def _narrowed(task: Task) -> tuple[Task, Ints | None]:

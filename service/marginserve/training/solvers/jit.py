@@ -37,6 +37,13 @@ def compiled(function: F) -> F:
     return cast(F, dispatcher)
 
 
+def without_allocating(function: F) -> F:
+    """A `compiled` function that makes no array. Views are then free, where otherwise each would be counted."""
+    dispatcher = _dispatcher(function, nogil=True, _nrt=False, **_OPTIONS)
+    keep_on_disk(dispatcher)
+    return cast(F, dispatcher)
+
+
 def inner(function: F) -> F:
     """For loops that only compiled code calls. They must not allocate, or return an array."""
     return cast(F, _dispatcher(function, **_INNER))

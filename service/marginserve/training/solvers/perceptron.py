@@ -13,8 +13,8 @@ import numpy as np
 
 from marginserve.core.matrix import MAX_DENSE_CELLS, Floats, Ints, Mask, Matrix
 from marginserve.errors import FitError
-from marginserve.training.solvers.jit import compiled, inlined
-from marginserve.training.solvers.rows import Rows, add_row, entries
+from marginserve.training.solvers.jit import inlined, unsigned, without_allocating
+from marginserve.training.solvers.rows import Rows, add_row, span
 
 
 class Lesson(NamedTuple):
@@ -22,7 +22,8 @@ class Lesson(NamedTuple):
 
     rows: Rows
     labels: Ints
-    rates: Floats  # Each row's learning rate.
+    rates: Floats  # Each class's learning rate.
+    row_weights: Floats  # They multiply the rates. Empty if all are 1, which spares each mistake a fetch from memory.
     filled: Mask  # (classes, columns + 1): where a class has a value (in dense rows, not 0). The last is the bias.
     averaged: bool
 
@@ -63,28 +64,39 @@ def margins_from(least_scores: Floats, norms: Floats) -> Floats:
     return np.divide(least_scores, norms, out=np.zeros(len(norms)), where=has_margin)
 
 
-@compiled
-def mark_filled(rows: Rows, labels: Ints, filled: Mask, is_full: Mask) -> None:
-    """`is_full` starts as False for each class, and spares the reading of dense rows that can add nothing."""
+def find_filled(rows: Rows, labels: Ints, class_count: int, width: int) -> Mask:
+    """A lesson's `filled`."""
+    filled = np.zeros((class_count, width + 1), dtype=bool)
+    _mark_filled(rows, labels, filled)
+    return filled
+
+
+@without_allocating
+def _mark_filled(rows: Rows, labels: Ints, filled: Mask) -> None:
+    """A class's last mark is set once all its others are, so that its later dense rows need not be read."""
     for row in range(len(labels)):
         marks = filled[labels[row]]
-        columns, values = entries(rows, row)
+        start, stop = span(rows, row)
         if not rows.dense_width:
-            for column in columns:
-                marks[column] = True
-        elif not is_full[labels[row]]:
-            count = 0
-            for column in range(len(values)):
-                marks[column] |= values[column] != 0
-                count += marks[column]
-            is_full[labels[row]] = count == len(values)
+            for at in range(start, stop):
+                marks[rows.columns[at]] = True
+        elif not marks[-1]:
+            is_full = True
+            for column in range(unsigned(rows.dense_width)):
+                marks[column] |= rows.values[start + column] != 0
+                is_full &= marks[column]
+            marks[-1] = is_full
+    for label in range(len(filled)):
+        filled[label, -1] = True
 
 
 @inlined
-def correct(rows: Rows, row: int, step: float, visits: int, plane: Floats, lag: Floats) -> None:
-    """`lag` is empty unless the perceptron is averaged."""
-    add_row(rows, row, step, plane)
+def correct(lesson: Lesson, row: int, step: float, visits: int, plane: Floats, lag: Floats) -> None:
+    """`step` is before the row's weight. `lag` is empty unless the perceptron is averaged."""
+    if len(lesson.row_weights):
+        step *= lesson.row_weights[row]
+    add_row(lesson.rows, row, step, plane)
     plane[-1] += step
     if len(lag):
-        add_row(rows, row, step * visits, lag)
+        add_row(lesson.rows, row, step * visits, lag)
         lag[-1] += step * visits

@@ -12,7 +12,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from marginserve.core.matrix import Floats, Ints, Mask, Matrix, sparse
-from marginserve.training.solvers.jit import RandomState, compiled, inlined, inner, prefetch, shuffle
+from marginserve.training.solvers.jit import (
+    RandomState,
+    inlined,
+    inner,
+    prefetch,
+    shuffle,
+    unsigned,
+    without_allocating,
+)
 from marginserve.training.solvers.perceptron import Lesson, Perceptrons, check_weight_count, correct, margins_from
 from marginserve.training.solvers.rows import Rows, add_row, as_rows, dot, inner_product, prefetch_row
 
@@ -20,6 +28,7 @@ from marginserve.training.solvers.rows import Rows, add_row, as_rows, dot, inner
 class Layout(NamedTuple):
     """Where each pair's rows and weights are."""
 
+    classes: Ints  # (pairs, 2)
     visit_starts: Ints
     visits: Ints  # 2·row + 1 for a row of the pair's first class, else 2·row: one access reads both.
     weight_starts: Ints
@@ -42,7 +51,7 @@ class PairPerceptrons(Perceptrons):
         count = class_count * (class_count - 1) // 2
         super().__init__(count)
         self._lesson, self._thread_count = lesson, thread_count
-        self._layout = Layout(*_list_visits(lesson.labels, class_count), *_list_columns(lesson.filled))
+        self._layout = _lay_out(lesson, count)
         weights = random.standard_normal(len(self._layout.columns))
         lags, finals = (np.zeros_like(weights), weights.copy()) if lesson.averaged else (np.zeros(0), weights)
         random_states = random.bit_generator.random_raw(count)
@@ -75,7 +84,7 @@ class PairPerceptrons(Perceptrons):
 
     def _train(self, pairs: Ints, epochs: int) -> None:
         plane, lag = np.zeros(self._plane_size), np.zeros(self._plane_size * self._lesson.averaged)
-        _train(self._lesson.rows, self._lesson.rates, self._layout, self._state, plane, lag, pairs, epochs)
+        _train(self._lesson, self._layout, self._state, plane, lag, pairs, epochs)
 
     def _dense_planes(self, pairs: Ints) -> Floats:
         table = np.zeros((len(pairs), self._plane_size))
@@ -83,59 +92,64 @@ class PairPerceptrons(Perceptrons):
         return table
 
 
-def _list_columns(filled: Mask) -> tuple[Ints, NDArray[np.uint32]]:
-    """For each pair, the columns that either class fills."""
-    class_count, size = filled.shape
-    counts, columns, total = [np.zeros(1, np.int64)], [], 0
-    for first in range(class_count - 1):
-        cells = (filled[first] | filled[first + 1 :]).ravel().nonzero()[0]
-        edges = np.arange(class_count - first) * size
-        ends = cells.searchsorted(edges)
-        counts.append(ends[1:] - ends[:-1])
-        columns.append((cells - edges[:-1].repeat(counts[-1])).astype(np.uint32))
-        total += len(cells)
-        check_weight_count(total, "Use --multiclass rest.")
-    return np.concatenate(counts).cumsum(), np.concatenate(columns)
+def _lay_out(lesson: Lesson, count: int) -> Layout:
+    classes, starts = np.empty((count, 2), np.int64), np.zeros((2, count + 1), np.int64)
+    _count_by_pair(np.bincount(lesson.labels, minlength=len(lesson.filled)), lesson.filled, classes, starts)
+    check_weight_count(int(starts[1, -1]), "Use --multiclass rest.")
+    layout = Layout(
+        classes, starts[0], np.empty(starts[0, -1], np.int64), starts[1], np.empty(starts[1, -1], np.uint32)
+    )
+    _list_by_pair(lesson, layout, np.empty((len(lesson.filled),) * 2, np.int64))
+    return layout
 
 
-def _list_visits(labels: Ints, class_count: int) -> tuple[Ints, Ints]:
-    """For each pair, the rows of both classes in ascending order."""
-    sizes, classes = np.bincount(labels, minlength=class_count), np.arange(class_count)
-    is_pair = classes[:, None] < classes
-    starts = np.concatenate([[0], (sizes[:, None] + sizes)[is_pair].cumsum()])
-    places = np.zeros(is_pair.shape, dtype=np.int64)
-    places[is_pair] = starts[:-1]
-    visits = np.empty(starts[-1], dtype=np.int64)
-    _deal_rows(labels, places, visits)
-    return starts, visits
+@without_allocating
+def _count_by_pair(sizes: Ints, filled: Mask, classes: Ints, starts: Ints) -> None:
+    """Name each pair's classes, and add up its rows in starts[0] and its columns in starts[1]."""
+    pair = 0
+    for first in range(len(sizes)):
+        for second in range(first + 1, len(sizes)):
+            width = 0
+            for column in range(filled.shape[1]):
+                width += filled[first, column] | filled[second, column]
+            classes[pair, 0], classes[pair, 1] = first, second
+            starts[0, pair + 1] = starts[0, pair] + sizes[first] + sizes[second]
+            starts[1, pair + 1] = starts[1, pair] + width
+            pair += 1
 
 
-@compiled
-def _deal_rows(labels: Ints, places: Ints, visits: Ints) -> None:
-    """places[first, second] is where that pair's next row goes."""
-    for row in range(len(labels)):
-        own = labels[row]
+@without_allocating
+def _list_by_pair(lesson: Lesson, layout: Layout, places: Ints) -> None:
+    """List in ascending order the columns that either class fills, and the rows of both."""
+    end = unsigned(0)
+    for pair in range(len(layout.classes)):
+        first, second = layout.classes[pair, 0], layout.classes[pair, 1]
+        places[first, second] = layout.visit_starts[pair]  # Where the pair's next row goes.
+        for column in range(lesson.filled.shape[1]):
+            layout.columns[end] = column  # The next one overwrites it, unless it is filled.
+            end += unsigned(lesson.filled[first, column] | lesson.filled[second, column])
+    for row in range(len(lesson.labels)):
+        own = lesson.labels[row]
         for place in range(len(places) - 1):
             other = place + (place >= own)
             first, second = min(own, other), max(own, other)
-            visits[places[first, second]] = 2 * row + (own == first)
+            layout.visits[places[first, second]] = 2 * row + (own == first)
             places[first, second] += 1
 
 
-@compiled
-def _train(
-    rows: Rows, rates: Floats, layout: Layout, state: State, plane: Floats, lag: Floats, pairs: Ints, epochs: int
-) -> None:
+@without_allocating
+def _train(lesson: Lesson, layout: Layout, state: State, plane: Floats, lag: Floats, pairs: Ints, epochs: int) -> None:
     # A pair runs all its epochs at once, while its rows are in the cache.
     for pair in pairs:
         visits = layout.visits[layout.visit_starts[pair] : layout.visit_starts[pair + 1]]
+        steps = -2 * lesson.rates[layout.classes[pair, 1]], 2 * lesson.rates[layout.classes[pair, 0]]
         _spread(layout, pair, state.weights, plane)
         if len(lag):
             _spread(layout, pair, state.lags, lag)
         for _ in range(epochs):
             shuffle(visits, len(visits), state.random_states[pair : pair + 1])
             done = state.epochs[pair] * len(visits)
-            state.mistakes[pair], state.least_scores[pair] = _epoch(rows, rates, visits, plane, lag, done)
+            state.mistakes[pair], state.least_scores[pair] = _epoch(lesson, steps, visits, plane, lag, done)
             state.epochs[pair] += 1
             if not state.mistakes[pair]:
                 break
@@ -148,24 +162,26 @@ def _train(
 
 
 @inner
-def _epoch(rows: Rows, rates: Floats, visits: Ints, plane: Floats, lag: Floats, done: int) -> tuple[int, float]:
-    """The number of mistakes, and the least |z| of the other rows."""
-    mistakes, least = 0, np.inf
+def _epoch(
+    lesson: Lesson, steps: tuple[float, float], visits: Ints, plane: Floats, lag: Floats, done: int
+) -> tuple[int, float]:
+    """Returns the mistakes, and the least |z| of the other rows. `steps` are for a negative and a positive row."""
+    rows, mistakes, least = lesson.rows, 0, np.inf
     for at in range(len(visits)):
         if not rows.dense_width:
             prefetch(rows.starts, visits[min(at + 16, len(visits) - 1)] >> 1)
-        prefetch_row(rows, visits[min(at + 6, len(visits) - 1)] >> 1)
+        prefetch_row(rows, visits[min(at + 8, len(visits) - 1)] >> 1)
         row, is_positive = visits[at] >> 1, visits[at] & 1
         score = dot(rows, row, plane) + plane[-1]
         if (score >= 0) != is_positive:
             mistakes += 1
-            correct(rows, row, (4 * is_positive - 2) * rates[row], done + at, plane, lag)
+            correct(lesson, row, steps[1] if is_positive else steps[0], done + at, plane, lag)
         else:
             least = abs(score) if abs(score) < least else least
     return mistakes, least
 
 
-@compiled
+@without_allocating
 def _measure(rows: Rows, layout: Layout, state: State, plane: Floats, norms: Floats, least: Floats) -> None:
     for pair in range(len(norms)):
         own = state.finals[layout.weight_starts[pair] : layout.weight_starts[pair + 1] - 1]
@@ -179,7 +195,7 @@ def _measure(rows: Rows, layout: Layout, state: State, plane: Floats, norms: Flo
                     break
 
 
-@compiled
+@without_allocating
 def _score_columns(columns: Rows, layout: Layout, weights: Floats, pairs: Ints, scores: Floats) -> None:
     for line in range(len(pairs)):
         own = scores[line]
@@ -187,7 +203,7 @@ def _score_columns(columns: Rows, layout: Layout, weights: Floats, pairs: Ints, 
             add_row(columns, layout.columns[at], weights[at], own)
 
 
-@compiled
+@without_allocating
 def _spread_all(layout: Layout, weights: Floats, pairs: Ints, planes: Floats) -> None:
     for at in range(len(pairs)):
         _spread(layout, pairs[at], weights, planes[at])

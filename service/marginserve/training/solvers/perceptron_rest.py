@@ -8,7 +8,7 @@ import numpy as np
 
 from marginserve.core.matrix import Floats, Ints, Matrix
 from marginserve.core.voting import rest_pair_norms
-from marginserve.training.solvers.jit import RandomState, by_type, compiled, shuffle
+from marginserve.training.solvers.jit import RandomState, by_type, shuffle, without_allocating
 from marginserve.training.solvers.perceptron import Lesson, Perceptrons, check_weight_count, correct, margins_from
 from marginserve.training.solvers.rows import Rows, dot, entries, prefetch_row
 
@@ -42,9 +42,8 @@ class RestPerceptrons(Perceptrons):
         self._orders = [(np.arange(len(lesson.labels)), seed.copy()) for _ in self._teams]
 
     def jobs(self, epochs: int) -> list[Callable[[], None]]:
-        rows, labels, rates = self._lesson[:3]
         return [
-            partial(_train, rows, labels, rates, team, *order, np.empty(len(team.planes)), epochs)
+            partial(_train, self._lesson, team, *order, np.empty(len(team.planes)), epochs)
             for team, order in zip(self._teams, self._orders, strict=True)
             if team.mistakes.any()
         ]
@@ -68,14 +67,12 @@ class RestPerceptrons(Perceptrons):
 
     def _arrange(self, planes: Floats) -> Floats:
         """A dense row reads each plane from end to end. A sparse one reads a few columns of all planes."""
-        return np.asarray(planes, order="C" if isinstance(self._lesson.rows, np.ndarray) else "F")
+        return np.asarray(planes, order="C" if self._lesson.rows.dense_width else "F")
 
 
-@compiled
-def _train(
-    rows: Rows, labels: Ints, rates: Floats, team: Team, order: Ints, state: RandomState, scores: Floats, epochs: int
-) -> None:
-    planes, mistakes = team.planes, team.mistakes
+@without_allocating
+def _train(lesson: Lesson, team: Team, order: Ints, state: RandomState, scores: Floats, epochs: int) -> None:
+    rows, labels, planes, mistakes = lesson.rows, lesson.labels, team.planes, team.mistakes
     for _ in range(epochs):
         done = 0
         for member in range(len(planes)):
@@ -93,13 +90,13 @@ def _train(
                 if (scores[member] >= 0) != (member == own):
                     mistakes[member] += 1
                     total += 1
-                    step = 2 * rates[row] if member == own else -2 * rates[row]
-                    correct(rows, row, step, done + at, planes[member], team.lags[member])
+                    step = (2 if member == own else -2) * lesson.rates[labels[row]]
+                    correct(lesson, row, step, done + at, planes[member], team.lags[member])
         if not total:
             break
 
 
-@compiled
+@without_allocating
 def _find_least_leads(rows: Rows, labels: Ints, planes: Floats, scores: Floats, leads: Floats) -> None:
     """leads[a, b] falls to the least f_a - f_b over the rows of class a."""
     for row in range(len(labels)):

@@ -69,12 +69,16 @@ def dot(rows: Rows, row: int, weights: Floats) -> float:
         for column in range(unsigned(rows.dense_width)):
             even += values[at + column] * weights[column]
         return even
-    # Two at a time by hand. Left to itself the compiler gathers, which is slower on short rows.
-    one = unsigned(1)
-    while at + one < stop:
+    # Unrolled by hand. Left to itself the compiler gathers, which is slower on short rows.
+    one, two, three = unsigned(1), unsigned(2), unsigned(3)
+    while at + three < stop:
+        even += values[at] * weights[columns[at]] + values[at + two] * weights[columns[at + two]]
+        odd += values[at + one] * weights[columns[at + one]] + values[at + three] * weights[columns[at + three]]
+        at += two + two
+    if at + one < stop:
         even += values[at] * weights[columns[at]]
         odd += values[at + one] * weights[columns[at + one]]
-        at += one + one
+        at += two
     return even + odd + (values[at] * weights[columns[at]] if at < stop else 0.0)
 
 
