@@ -7,10 +7,10 @@ from typing import cast
 import numpy as np
 
 from marginserve.core.matrix import Floats, Mask, Matrix, Sparse, entry_rows, sparse
-from marginserve.core.sparse_products import sparse_product
+from marginserve.core.sparse_products import add_product
 
-# A column filled in this share of the vectors is quicker as a dense one: a sparse term costs about 150 dense ones.
-COMMON_SHARE = 1 / 12
+# A column filled in this share of the vectors is quicker as a dense one: a sparse term costs about 36 dense ones.
+COMMON_SHARE = 1 / 6
 # This many more dense columns cost no more than adding a sparse product to the dense one.
 FEW_COLUMNS = 80
 
@@ -75,7 +75,7 @@ class KernelBasis:
             lifted[:, -1] = np.vecdot(centred, centred) + rare_norms
         block: Floats = lifted @ self._lifted
         if is_rare is not None and self._rare.nnz:
-            block += sparse_product(cast("Sparse", rows), self._rare, is_rare)
+            add_product(cast("Sparse", rows), self._rare, is_rare, block)
         for column, values in zip(self._wide, self._wide_values, strict=True):
             block -= self._kernel.gamma * np.square(common[:, column, None] - values)
         if self._is_rbf:

@@ -1,7 +1,7 @@
 """Sparse rows times a fixed sparse matrix, where the result is dense.
 
 SciPy's product of two sparse matrices first counts the result's entries and then links them up. With a dense result
-neither is needed, and leaving them out is about three times quicker.
+neither is needed, and leaving them out is several times quicker.
 """
 
 from typing import Any, cast
@@ -10,26 +10,23 @@ import numpy as np
 
 from marginserve.core.matrix import Floats, Mask, Sparse
 
-# The terms of a product are made this many at a time, which bounds its memory and keeps them in the cache.
-TERMS_AT_ONCE = 2**18
 
+def add_product(rows: Sparse, matrix: Sparse, wanted: Mask, out: Floats) -> None:
+    """`out += rows @ matrix`, with only the `wanted` ones of the rows' stored values. `out` is in C order.
 
-def sparse_product(rows: Sparse, matrix: Sparse, wanted: Mask) -> Floats:
-    """`rows @ matrix`, with only the `wanted` ones of the rows' stored values."""
+    For each row it calls the loop behind SciPy's product of a CSC matrix and a vector: the public way costs too much
+    a call. For each j, that loop adds factors[j] times the matrix's entries from edges[j] up to edges[j + 1].
+    A row's values take every other j. They go in falling order, so that the spans between them are empty.
+    """
+    from scipy.sparse._sparsetools import csc_matvec  # type: ignore[import-not-found, unused-ignore]
+
     values, columns, starts = _select(rows, wanted)
-    counts = matrix.indptr[1:].take(columns) - matrix.indptr.take(columns)
-    term_starts = np.concatenate([[0], counts.cumsum()]).take(starts)
-    result, first = np.empty((rows.shape[0], matrix.shape[1])), 0
-    while first < len(result):
-        last = max(first + 1, int(term_starts.searchsorted(term_starts[first] + TERMS_AT_ONCE, "right")) - 1)
-        span = slice(starts[first], starts[last])
-        terms = matrix[columns[span]]
-        terms.data *= values[span].repeat(counts[span])
-        # The terms of all of a row's values become one row, whose repeated columns `toarray` adds up.
-        row_starts = terms.indptr.take(starts[first : last + 1] - starts[first])
-        type(matrix)((terms.data, terms.indices, row_starts), result[first:last].shape).toarray(out=result[first:last])
-        first = last
-    return result
+    edges, factors = np.empty(2 * len(values), matrix.indices.dtype), np.zeros(2 * len(values))
+    edges[-2::-2], edges[::-2], factors[-2::-2] = matrix.indptr.take(columns), matrix.indptr[1:].take(columns), values
+    ends, indices, data, width = (len(edges) - 2 * starts).tolist(), matrix.indices, matrix.data, matrix.shape[1]
+    for line, start, stop in zip(out, ends[1:], ends, strict=False):
+        if start < stop:
+            csc_matvec(width, stop - start - 1, edges[start:], indices, data, factors[start:], line)
 
 
 class SparseWeights:
@@ -51,7 +48,7 @@ class SparseWeights:
         narrow = type(rows)((values, places[is_common], starts), (rows.shape[0], len(self._common)))
         scores = cast("Floats", narrow @ self._common)
         if not self._is_all_common:
-            scores += sparse_product(rows, self._weights, ~is_common)
+            add_product(rows, self._weights, ~is_common, scores)
         return scores
 
 
