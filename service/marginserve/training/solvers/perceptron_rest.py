@@ -66,8 +66,8 @@ class RestPerceptrons(Perceptrons):
         return planes
 
     def _arrange(self, planes: Floats) -> Floats:
-        """A dense row reads each plane from end to end. A sparse one reads a few columns of all planes."""
-        return np.asarray(planes, order="C" if self._lesson.rows.dense_width else "F")
+        """A long dense row reads each plane from end to end. Any other reads its few columns of all planes."""
+        return np.asarray(planes, order="C" if 2 * self._lesson.rows.dense_width > len(self.epochs) else "F")
 
 
 @without_allocating
