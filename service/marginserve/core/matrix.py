@@ -75,6 +75,13 @@ def stored_values(rows: Matrix) -> Floats:
     return rows if isinstance(rows, np.ndarray) else rows.data
 
 
+def starts_of(sizes: Ints) -> Ints:
+    """Where parts of these sizes start if they are laid end to end, and then where the last one ends."""
+    starts = np.zeros(len(sizes) + 1, np.int64)
+    np.add.accumulate(sizes, out=starts[1:])
+    return starts
+
+
 def entry_rows(rows: Sparse) -> Ints:
     """The row that each stored value belongs to."""
     return np.repeat(np.arange(rows.shape[0]), np.diff(rows.indptr))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,14 +24,6 @@ class Supports(Sequence[Support]):
     rows: Ints
     multipliers: Floats
 
-    @classmethod
-    def of(cls, supports: Sequence[Support]) -> Self:
-        return cls(
-            np.cumsum([0, *(len(each.rows) for each in supports)]),
-            np.concatenate([np.empty(0, np.int64), *(each.rows for each in supports)]),
-            np.concatenate([np.empty(0), *(each.multipliers for each in supports)]),
-        )
-
     def __len__(self) -> int:
         return len(self.starts) - 1
 
@@ -43,7 +35,7 @@ class Supports(Sequence[Support]):
         return Support(self.rows[span], self.multipliers[span])
 
 
-NO_SUPPORTS = Supports.of(())
+NO_SUPPORTS = Supports(np.zeros(1, np.int64), np.empty(0, np.int64), np.empty(0))
 
 
 @dataclass(frozen=True)

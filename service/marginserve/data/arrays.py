@@ -146,7 +146,7 @@ def _encode_labels(labels: NDArray[Any]) -> tuple[Ints, list[Label | None]]:
 
 def _rank_labels(labels: NDArray[Any]) -> tuple[Ints, NDArray[Any]]:
     """Each label's place among the distinct ones, and those. Small whole numbers are counted, which beats sorting."""
-    if labels.dtype.kind in "iuf" and -_SMALL < (least := labels.min()) and labels.max() < _SMALL:
+    if labels.dtype.kind in "iuf" and (least := labels.min()) > -_SMALL and labels.max() < _SMALL:
         whole = labels.astype(np.int64)
         if labels.dtype.kind != "f" or (whole == labels).all():
             whole -= int(least)

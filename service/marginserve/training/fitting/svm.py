@@ -2,34 +2,39 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from marginserve.core.kernels import Kernel
-from marginserve.core.matrix import Matrix, stored_values
+from marginserve.core.matrix import Floats, Ints, Matrix, starts_of, stored_values
 from marginserve.core.scorers import Scorer
-from marginserve.core.support import Evidence, Support, Supports
+from marginserve.core.support import Evidence, Supports
 from marginserve.core.voting import rest_pair_norms
 from marginserve.errors import FitError, shorten
 from marginserve.options import Options
 from marginserve.training.fitting.svm_scorers import kernel_scorer, linear_scorer
 from marginserve.training.fitting.task import Fit, Task
 from marginserve.training.fitting.threads import Threads
+from marginserve.training.solvers.batch import SOLVER_NAMES, Batch
 from marginserve.training.solvers.kernel.smo import KernelSolver
-from marginserve.training.solvers.linear.solver import LinearSolver, Weights
-from marginserve.training.solvers.problem import KKT_TOLERANCE, Certificate, Problem, Solution, gap
+from marginserve.training.solvers.linear.methods import Weights
+from marginserve.training.solvers.linear.solver import LinearSolver
+from marginserve.training.solvers.problem import KKT_TOLERANCE, Problem
+
+BATCH_ROWS = 2**14  # Enough to make the Python round a batch cheap, and few enough to stay in the cache.
 
 
-class _Boundary(NamedTuple):
-    """What is kept of a solution. Over many pairs its full arrays would outgrow the data."""
+class _Solved(NamedTuple):
+    """What is kept of some boundaries. Over many pairs their batches' full arrays would outgrow the data."""
 
-    support: Support
+    results: Any
+    support_sizes: Ints
+    support_rows: Ints
+    multipliers: Floats
     weights: Weights | None
-    solver: str
-    iterations: int
-    certificate: Certificate
 
 
 class SvmFitter:
@@ -38,60 +43,66 @@ class SvmFitter:
     def __init__(
         self, task: Task, options: Options, threads: Threads, warm_starts: bool = False, max_steps: float = math.inf
     ) -> None:
-        """With `warm_starts`, C must grow from one fit to the next. A boundary may take about `max_steps`."""
+        """With `warm_starts`, C must grow from one fit to the next. A kernel's boundary may take about `max_steps`."""
         task, self._given_rows = task.without_weightless_rows()
         self._task, self._threads = task, threads
+        class_count, row_count = len(task.classes), len(task.labels)
         self._is_squared = options.loss == "squared"
-        self._is_rest = options.multiclass == "rest" and options.kernel == "linear" and len(task.classes) > 2
-        self._count = len(task.classes) if self._is_rest else len(task.pairs)
-        self._row_costs = task.class_weights[task.labels] * (1.0 if task.row_weights is None else task.row_weights)
+        self._is_rest = options.multiclass == "rest" and options.kernel == "linear" and class_count > 2
+        self._count = class_count if self._is_rest else class_count * (class_count - 1) // 2
+        self._row_costs = task.class_weights.take(task.labels)
+        if task.row_weights is not None:
+            self._row_costs *= task.row_weights
         self._solver = _make_solver(task, options, threads, self._count)
-        # One problem gains nothing from a thread, and needs one only if it could outlast a Ctrl-C. Many tiny ones
-        # spend their time in Python, where threads only take turns.
-        size = task.size // 100 if self._count == 1 else task.size * min(1, 10 / len(task.classes))
-        self._run = threads.runner(task.size if self._is_rest else int(size))
         self._warm_starts, self._max_steps = warm_starts, max_steps
-        self._previous: dict[int, Solution] = {}
+        self._previous: dict[range, Batch] = {}
+
+        visits = class_count if self._is_rest else class_count - 1  # To each row.
+        # One problem gains nothing from a thread, and needs one only if it could outlast a Ctrl-C. Over many, a visit
+        # to a row costs about as much as 250 of its values.
+        size = task.size // 50 if self._count == 1 else (row_count + task.size // 250) * visits
+        self._run = threads.runner(size, self._show_status if isinstance(self._solver, LinearSolver) else None)
+        least_batches = 2 * threads.count if threads.would_pay(size) else 1
+        step = max(1, min(self._count // least_batches, BATCH_ROWS * self._count // (row_count * visits)))
+        self._batches = [range(self._count)[at : at + step] for at in range(0, self._count, step)]
 
     def fit(self, C: float) -> Fit:
         task, solver = self._task, self._solver
-        boundaries = self._run([partial(self._solve, C, number) for number in range(self._count)])
-        supports = [each.support for each in boundaries]
-        norms = np.sqrt([each.certificate.norm_squared for each in boundaries])
+        solved = self._run([partial(self._solve, C, numbers) for numbers in self._batches])
+        results, sizes, rows, multipliers = _joined([each[:-1] for each in solved])
+        supports, norms = Supports(starts_of(sizes), rows, multipliers), np.sqrt(results["norm_squared"])
         scorer: Scorer
         if isinstance(solver, KernelSolver):
             scorer = kernel_scorer(task, solver.kernel, supports)
         else:
-            scorer = linear_scorer(task, [each.weights for each in boundaries if each.weights])
+            scorer = linear_scorer(task, Weights(*_joined([each.weights for each in solved])))
             norms = rest_pair_norms(scorer.weights) if self._is_rest else norms
-        if self._given_rows is not None:
-            supports = [Support(self._given_rows[rows], multipliers) for rows, multipliers in supports]
         return Fit(
             scorer=scorer,
-            bias=np.array([each.certificate.bias for each in boundaries]),
+            bias=results["bias"].copy(),
             weight_norm=norms,
             margin=np.divide(1.0, norms, out=np.zeros(len(norms)), where=norms > 0),
-            support=Supports.of(supports),
-            evidence=_evidence(boundaries),
+            support=supports if self._given_rows is None else replace(supports, rows=self._given_rows[rows]),
+            evidence=_evidence(results),
             multiclass="rest" if self._is_rest else "pairs",
         )
 
-    def _solve(self, C: float, number: int) -> _Boundary:
-        task = self._task
-        ids, signs = task.rest_rows(number) if self._is_rest else task.pair_rows(*task.pairs[number])
-        problem = Problem.of(ids, signs, C * self._row_costs[ids], self._is_squared)
-        watch, start, weights = partial(self._watch, number), self._previous.get(number), None
+    def _solve(self, C: float, numbers: range) -> _Solved:
+        starts, ids, signs = self._task.rest_rows(numbers) if self._is_rest else self._task.pair_rows(numbers)
+        problems = Problem.of(ids, signs, C * self._row_costs.take(ids), self._is_squared)
+        batch, weights = Batch.of(numbers.start, starts, problems, self._previous.get(numbers)), None
         if isinstance(self._solver, KernelSolver):
-            solution = self._solver.solve(problem, watch, start)
+            self._solver.solve(batch, self._watch)
         else:
-            solution, weights = self._solver.solve(problem, watch, start)
-        if not solution.converged:
-            raise FitError(self._refusal(C, number, solution))
+            weights = self._solver.solve(batch)
+        worst = int(batch.results["converged"].argmin())
+        if not batch.results["converged"][worst]:
+            raise FitError(self._refusal(C, numbers[worst], batch.results[worst]))
         if self._warm_starts:
-            self._previous[number] = solution
-        used = (solution.multipliers != 0).nonzero()[0]
-        support = Support(ids[used], solution.multipliers[used])
-        return _Boundary(support, weights, solution.solver, solution.iterations, solution.certificate)
+            self._previous[numbers] = batch
+        used = (batch.multipliers != 0).nonzero()[0]
+        edges = used.searchsorted(starts)
+        return _Solved(batch.results, edges[1:] - edges[:-1], ids.take(used), batch.multipliers.take(used), weights)
 
     def _watch(self, number: int, iterations: int, violation: float) -> None:
         def describe() -> str:
@@ -102,7 +113,12 @@ class SvmFitter:
             raise FitError(f"The SVM was given up after {iterations:,} iterations.")
         self._threads.report(describe)
 
-    def _refusal(self, C: float, number: int, solution: Solution) -> str:
+    def _show_status(self) -> None:
+        status = self._threads.status[0]
+        if status["iterations"]:  # Until then it may still be compiling.
+            self._watch(status["boundary"], status["iterations"], status["violation"])
+
+    def _refusal(self, C: float, number: int, result: Any) -> str:
         classes = self._task.classes
         if self._is_rest:
             first, second = shorten(classes[number]), "the rest"
@@ -115,9 +131,9 @@ class SvmFitter:
                 f"{second}. Use a soft margin, such as --C 1."
             )
         return (
-            f"The SVM for {first} against {second} did not converge: after {solution.iterations:,} iterations "
-            f"the KKT violation is {solution.certificate.violation:.2g} and the duality gap "
-            f"{gap(solution.certificate):.2g}. Use --scale standard or a smaller --C."
+            f"The SVM for {first} against {second} did not converge: after {result['iterations']:,} iterations "
+            f"the KKT violation is {result['violation']:.2g} and the duality gap {result['gap']:.2g}. "
+            "Use --scale standard or a smaller --C."
         )
 
 
@@ -134,18 +150,23 @@ def default_gamma(vectors: Matrix) -> float:
 def _make_solver(task: Task, options: Options, threads: Threads, boundaries: int) -> LinearSolver | KernelSolver:
     memory = options.memory_mb * 2**20 // min(boundaries, threads.count)
     if options.kernel == "linear":
-        return LinearSolver(task.vectors, memory, task.links)
+        return LinearSolver(task.vectors, memory, threads.status, task.links)
     assert task.links is None
     gamma = options.gamma or default_gamma(task.vectors)
     kernel = Kernel(options.kernel, float(gamma), int(options.degree), float(options.coef0))
     # A few pairs cannot keep every core busy to the end, so each also spreads its own work.
     each = threads.count if boundaries < 4 * threads.count else 1
-    return KernelSolver(task.vectors, kernel, memory, each, threads.runner(task.size))
+    return KernelSolver(task.vectors, kernel, memory, threads.status, each, threads.runner(task.size))
 
 
-def _evidence(boundaries: Sequence[_Boundary]) -> Evidence:
-    certificates = [each.certificate for each in boundaries]
-    violation = max(certificate.violation for certificate in certificates)
+def _joined(batches: Sequence[Any]) -> Sequence[Any]:
+    """Each batch has the same few arrays."""
+    return batches[0] if len(batches) == 1 else [np.concatenate(arrays) for arrays in zip(*batches, strict=True)]
+
+
+def _evidence(results: Any) -> Evidence:
+    of_each = dict(zip(results.dtype.names, zip(*results.tolist(), strict=True), strict=True))
+    violation = max(of_each["violation"])
     reason = f"the optimality (KKT) conditions hold to within {KKT_TOLERANCE:g}"
     if violation > KKT_TOLERANCE:
         reason += (
@@ -153,12 +174,12 @@ def _evidence(boundaries: Sequence[_Boundary]) -> Evidence:
             "whose values are so large that the sum loses digits"
         )
     return Evidence(
-        solver="; ".join(sorted({each.solver for each in boundaries})),
+        solver="; ".join(sorted({SOLVER_NAMES[solver] for solver in of_each["solver"]})),
         converged=True,
-        iterations=sum(each.iterations for each in boundaries),
+        iterations=sum(of_each["iterations"]),
         reason=reason,
         kkt_violation=violation,
-        duality_gap=max(gap(certificate) for certificate in certificates),
-        primal_objective=sum(certificate.primal for certificate in certificates),
-        dual_objective=sum(certificate.dual for certificate in certificates),
+        duality_gap=max(of_each["gap"]),
+        primal_objective=sum(of_each["primal"]),
+        dual_objective=sum(of_each["dual"]),
     )

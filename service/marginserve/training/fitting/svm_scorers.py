@@ -1,50 +1,48 @@
 """Gather the SVM's boundaries into one scorer."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from marginserve.core.kernels import Kernel
+from marginserve.core.matrix import starts_of
 from marginserve.core.scorers import KernelScorer, LinearScorer
-from marginserve.core.support import Support
+from marginserve.core.support import Supports
 from marginserve.training.fitting.task import Task
-from marginserve.training.solvers.linear.solver import Weights
+from marginserve.training.solvers.linear.methods import Weights
 
 
-def linear_scorer(task: Task, weights: Sequence[Weights]) -> LinearScorer:
+def linear_scorer(task: Task, weights: Weights) -> LinearScorer:
     """The weights stay sparse where a dense matrix would be mostly zeros."""
-    shape = task.vectors.shape[1], len(weights)
-    starts = np.cumsum([0, *(len(each.columns) for each in weights)])
+    sizes, columns, values = weights
+    shape = task.vectors.shape[1], len(sizes)
+    starts = starts_of(sizes)
     # Dense weights score faster. That is worth more memory when they grow with the classes, but not with the pairs.
-    cells_per_value = 16 if len(weights) <= len(task.classes) else 2
-    is_small = shape[0] * shape[1] <= max(100_000, cells_per_value * starts[-1])
-    if is_small or len(weights) == 1 or isinstance(task.vectors, np.ndarray):
+    cells_per_value = 16 if len(sizes) <= len(task.classes) else 2
+    is_small = shape[0] * shape[1] <= max(100_000, cells_per_value * len(values))
+    if is_small or len(sizes) == 1 or isinstance(task.vectors, np.ndarray):
         planes = np.zeros(shape)
-        for number, (columns, values) in enumerate(weights):
-            planes[:, number][columns] = values
+        for number, span in enumerate(map(slice, starts[:-1], starts[1:])):
+            planes[:, number][columns[span]] = values[span]
         return LinearScorer(planes)
     from scipy.sparse import csc_array
 
     index: Any = np.int32 if max(starts[-1], shape[0]) < 2**31 else np.int64
-    columns, values = (np.concatenate(parts) for parts in zip(*weights, strict=True))
     by_column: Any = csc_array((values, columns.astype(index), starts.astype(index)), shape).tocsr()
     by_column.has_canonical_format = True  # Which spares a pass over all the columns to find out.
     return LinearScorer(by_column)
 
 
-def kernel_scorer(task: Task, kernel: Kernel, supports: Sequence[Support]) -> KernelScorer:
+def kernel_scorer(task: Task, kernel: Kernel, supports: Supports) -> KernelScorer:
     """Each support vector is kept once, for all the pairs that use it."""
-    rows = np.concatenate([support.rows for support in supports])
-    is_used = np.zeros(len(task.labels), dtype=bool)
-    is_used[rows] = True
-    used = np.flatnonzero(is_used)
-    used = used[np.argsort(task.labels[used], kind="stable")]
+    rows, class_count = supports.rows, len(task.classes)
+    used = np.bincount(rows).nonzero()[0]
+    used = used.take(task.labels.take(used).argsort(kind="stable"))
     place = np.empty(len(task.labels), dtype=np.int64)
     place[used] = np.arange(len(used))
-    own = task.labels[rows]
-    rival = np.repeat([sum(pair) for pair in task.pairs], [len(support.rows) for support in supports]) - own
-    coefficients = np.zeros((len(used), len(task.classes) - 1))
-    coefficients[place[rows], rival - (rival > own)] = np.concatenate([each.multipliers for each in supports])
-    class_starts = np.searchsorted(task.labels[used], np.arange(len(task.classes) + 1))
+    own = task.labels.take(rows)
+    rival = task.pairs.sum(axis=1).repeat(supports.starts[1:] - supports.starts[:-1]) - own
+    coefficients = np.zeros((len(used), class_count - 1))
+    coefficients[place.take(rows), rival - (rival > own)] = supports.multipliers
+    class_starts = task.labels.take(used).searchsorted(np.arange(class_count + 1))
     return KernelScorer(kernel, task.vectors[used], class_starts, coefficients)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from marginserve.core.matrix import Floats, Ints, Matrix, stored_values
+from marginserve.core.matrix import Floats, Ints, Matrix, starts_of, stored_values
 from marginserve.core.scorers import Scorer
 from marginserve.core.support import Evidence, Supports
 
@@ -46,21 +46,32 @@ class Task:
         return stored_values(self.vectors).size
 
     @cached_property
-    def pairs(self) -> list[tuple[int, int]]:
-        return list(combinations(range(len(self.classes)), 2))
+    def pairs(self) -> Ints:
+        """With the shape (pairs, 2)."""
+        return np.array(list(combinations(range(len(self.classes)), 2)))
+
+    def pair_rows(self, numbers: range) -> tuple[Ints, Ints, Floats]:
+        """For these pairs, end to end: where each starts, its rows in ascending order, and +1 or -1 for each row."""
+        if len(self.classes) == 2:
+            return self.rest_rows(numbers)
+        pairs, count = self.pairs[numbers.start : numbers.stop], len(self.labels)
+        members = [self._members[label] for label in pairs.ravel().tolist()]
+        sizes = self._sizes.take(pairs).sum(axis=1)
+        offsets = (count * np.arange(len(pairs))).repeat(sizes)  # They keep the pairs apart in one sort.
+        ids = np.sort(np.concatenate(members) + offsets) - offsets
+        return starts_of(sizes), ids, 2.0 * (self.labels.take(ids) == pairs[:, 0].repeat(sizes)) - 1
+
+    def rest_rows(self, numbers: range) -> tuple[Ints, Ints, Floats]:
+        """The same, for these classes against the rest."""
+        count = len(self.labels)
+        is_positive = np.concatenate([self.labels == label for label in numbers])
+        ids = np.concatenate([np.arange(count)] * len(numbers))
+        return np.arange(0, len(ids) + 1, count), ids, 2.0 * is_positive - 1
+
+    @cached_property
+    def _sizes(self) -> Ints:
+        return np.bincount(self.labels, minlength=len(self.classes))
 
     @cached_property
     def _members(self) -> list[Ints]:
-        return [np.flatnonzero(self.labels == label) for label in range(len(self.classes))]
-
-    def pair_rows(self, positive: int, negative: int) -> tuple[Ints, Floats]:
-        """The rows of two classes in ascending order, and +1 or -1 for each."""
-        if len(self.classes) == 2:
-            return np.arange(len(self.labels)), 1.0 - 2.0 * self.labels
-        ids = np.concatenate([self._members[positive], self._members[negative]])
-        ids.sort(kind="stable")  # Merges the two sorted runs.
-        return ids, np.where(self.labels[ids] == positive, 1.0, -1.0)
-
-    def rest_rows(self, positive: int) -> tuple[Ints, Floats]:
-        """All the rows, and +1 for those of one class or else -1."""
-        return np.arange(len(self.labels)), np.where(self.labels == positive, 1.0, -1.0)
+        return np.split(self.labels.argsort(), self._sizes.cumsum()[:-1])

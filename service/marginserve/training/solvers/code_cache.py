@@ -9,6 +9,7 @@ from typing import Any
 
 from numba.core import event
 from numba.core.caching import FunctionCache, IndexDataCacheFile
+from numba.core.runtime import rtsys
 
 
 @cache
@@ -32,8 +33,11 @@ class _SolverCache(FunctionCache):  # type: ignore[misc]
         self._name_now = name
 
     def load_overload(self, signature: Any, context: Any) -> Any:
+        # numba's own method first imports all that the compiler could need, which takes a quarter of a second.
+        # Code that is compiled already needs only the runtime.
+        rtsys.initialize(context)
         with suppress(OSError):  # Another user's files.
-            return super().load_overload(signature, context)
+            return self._load_overload(signature, context)
 
     def save_overload(self, signature: Any, code: Any) -> None:
         with suppress(OSError):  # A full disk.
@@ -45,9 +49,10 @@ class _SolverCache(FunctionCache):  # type: ignore[misc]
                     file.unlink()
 
 
-def keep_on_disk(dispatcher: Any) -> None:
+def keep_on_disk(dispatcher: Any) -> Any:
     with suppress(RuntimeError):  # No folder is writable, so each run compiles.
         dispatcher._cache = _SolverCache(dispatcher.py_func)
+    return dispatcher
 
 
 class _Announcer(event.Listener):  # type: ignore[misc]

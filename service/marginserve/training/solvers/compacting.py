@@ -5,27 +5,32 @@ from typing import Any
 import numpy as np
 
 from marginserve.core.matrix import Floats, Ints, Sparse
-from marginserve.training.solvers.jit import compiled, count_bits, inlined, unsigned
-from marginserve.training.solvers.rows import Rows, as_matrix, as_rows, span, sparse_rows
+from marginserve.training.solvers.jit import compiled, count_bits, inlined, inner, unsigned
+from marginserve.training.solvers.rows import Rows, as_matrix, as_rows, count_values, span, sparse_rows
 
 
 def without_empty_columns(vectors: Sparse) -> tuple[Any, Ints]:
     """The narrower matrix, and the column that each of its own was."""
-    rows, kept = compact(as_rows(vectors), vectors.shape[1], np.arange(vectors.shape[0]))
-    return as_matrix(rows, len(kept)), kept
-
-
-def compact(rows: Rows, width: int, ids: Ints) -> tuple[Rows, Ints]:
-    """The rows `ids`, which ascend, over the columns that they use; and those columns (at least one)."""
-    is_all = len(ids) == len(rows.starts) - 1
-    total = len(rows.values) if is_all else int((rows.starts[ids + 1] - rows.starts[ids]).sum())
-    starts, columns = np.zeros(len(ids) + 1, np.int64), np.empty(total, np.uint32)
-    values, kept = np.empty(0 if is_all else total), np.zeros(max(min(width, total), 1), np.int64)
-    used = _renumber(rows, ids, np.zeros((width // 64 + 1, 2), np.uint64), starts, columns, values, kept)
-    return sparse_rows(starts, columns, rows.values if is_all else values), kept[: max(used, 1)]
+    rows = as_rows(vectors)
+    starts, columns, _, kept = compact(rows, vectors.shape[1], np.arange(vectors.shape[0]))
+    return as_matrix(sparse_rows(starts, columns, rows.values), len(kept)), kept
 
 
 @compiled
+def compact(rows: Rows, width: int, ids: Ints) -> tuple[Ints, Any, Floats, Ints]:
+    """The starts, columns and values of the rows `ids`, over the columns that they use; and those (at least one).
+
+    `ids` ascend. If they are all the rows, the values are as they were, and none are returned.
+    """
+    total = count_values(rows, ids)
+    starts, columns = np.zeros(len(ids) + 1, np.int64), np.empty(total, np.uint32)
+    values, kept = np.empty(total * (len(ids) < len(rows.starts) - 1)), np.empty(min(width, total) + 1, np.int64)
+    kept[0] = 0
+    used = _renumber(rows, ids, np.zeros((width // 64 + 1, 2), np.uint64), starts, columns, values, kept)
+    return starts, columns, values, kept[: max(used, 1)]
+
+
+@inner
 def _renumber(rows: Rows, ids: Ints, words: Any, starts: Ints, columns: Any, values: Floats, kept: Ints) -> int:
     """Each of `words` has a bit for each of 64 columns, and the number of bits set in the words before it."""
     for row in ids:

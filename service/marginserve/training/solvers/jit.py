@@ -8,18 +8,19 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
-from numba.extending import intrinsic, overload, register_jitable
+from numba.core.imputils import impl_ret_borrowed
+from numba.extending import intrinsic, overload
 from numpy.typing import NDArray
 
 from marginserve.training.solvers.code_cache import keep_on_disk
+from marginserve.training.solvers.helper_compiler import HelperCompiler
 
 F = TypeVar("F", bound=Callable[..., Any])
 RandomState = NDArray[np.uint64]
 
 # Sums may be reordered, which lets them vectorise. Infinities keep their meaning: C may be one.
 _OPTIONS = {"fastmath": {"reassoc", "contract", "nsz"}, "error_model": "numpy", "no_cfunc_wrapper": True}
-# Without reference counts: threads that share an array would fight over its counter.
-_INNER = {**_OPTIONS, "_nrt": False, "no_cpython_wrapper": True}
+_HELPER = {**_OPTIONS, "no_cpython_wrapper": True, "pipeline_class": HelperCompiler}
 
 
 def _dispatcher(function: Callable[..., Any], **options: Any) -> Any:
@@ -32,31 +33,27 @@ def _dispatcher(function: Callable[..., Any], **options: Any) -> Any:
 
 def compiled(function: F) -> F:
     """For functions that Python calls. They release the GIL, may allocate, and are cached on disk."""
-    dispatcher = _dispatcher(function, nogil=True, **_OPTIONS)
-    keep_on_disk(dispatcher)
-    return cast(F, dispatcher)
+    return cast(F, keep_on_disk(_dispatcher(function, nogil=True, **_OPTIONS)))
 
 
 def without_allocating(function: F) -> F:
-    """A `compiled` function that makes no array. Views are then free, where otherwise each would be counted."""
-    dispatcher = _dispatcher(function, nogil=True, _nrt=False, **_OPTIONS)
-    keep_on_disk(dispatcher)
-    return cast(F, dispatcher)
+    """A `compiled` function that makes no array. Its views are then free, where otherwise each is counted."""
+    return cast(F, keep_on_disk(_dispatcher(function, nogil=True, _nrt=False, **_OPTIONS)))
+
+
+def allocating(function: F) -> F:
+    """For functions that only compiled code calls, and that make arrays."""
+    return cast(F, _dispatcher(function, _nrt=True, **_HELPER))
 
 
 def inner(function: F) -> F:
-    """For loops that only compiled code calls. They must not allocate, or return an array."""
-    return cast(F, _dispatcher(function, **_INNER))
+    """For loops that only compiled code calls. They count no references, so they must not make or return an array."""
+    return cast(F, _dispatcher(function, _nrt=False, **_HELPER))
 
 
 def inlined(function: F) -> F:
     """An `inner` function so small that a call would cost more than its work."""
-    return cast(F, _dispatcher(function, forceinline=True, **_INNER))
-
-
-def either_way(function: F) -> F:
-    """Plain Python when Python calls it, and compiled when compiled code does."""
-    return cast(F, register_jitable(**_OPTIONS)(function))
+    return cast(F, _dispatcher(function, _nrt=False, forceinline=True, **_HELPER))
 
 
 def viewing(function: F) -> F:
@@ -74,7 +71,7 @@ def by_type(choose: Callable[..., Callable[..., Any]]) -> Callable[..., Any]:
         raise TypeError(f"{choose.__name__} can only be called from compiled code")
 
     compiled_only.__qualname__ = choose.__name__
-    overload(compiled_only, jit_options={**_OPTIONS, "forceinline": True}, strict=False)(choose)
+    overload(compiled_only, jit_options={**_HELPER, "forceinline": True}, strict=False)(choose)
     return compiled_only
 
 
@@ -99,6 +96,17 @@ def _count_bits(_context: Any, word: Any) -> Any:
 
 
 count_bits: Callable[[Any], Any] = intrinsic(_count_bits)
+
+
+def _read_only(_context: Any, array: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return impl_ret_borrowed(context, builder, signature.return_type, arguments[0])
+
+    return array.copy(readonly=True)(array), generate
+
+
+# The same array, as the type that numba gives to one that cannot be written.
+read_only: Callable[[Any], Any] = intrinsic(_read_only)
 
 
 # An unsigned index spares numba its check for a negative one. Sums that mix it with a signed number are floats.

@@ -8,21 +8,15 @@ no row whose β can rise has a larger pull than a row whose β can fall, and b l
 """
 
 import math
-from collections.abc import Callable
-from typing import NamedTuple, Self, TypeAlias
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from marginserve.core.matrix import Floats, Ints
-from marginserve.training.solvers.jit import compiled, either_way, inlined, larger
+from marginserve.training.solvers.jit import inlined, inner, larger
 
 KKT_TOLERANCE = 1e-3  # In units of the score. LIBSVM's default measure and value.
 GAP_TOLERANCE = 5e-5  # Relative. The linear solvers meet both.
-
-# Solvers call this between rounds with their iterations and KKT violation. It raises to stop them.
-Watcher: TypeAlias = Callable[[int, float], None]
-# A Certificate as compiled code returns it.
-Fields: TypeAlias = tuple[float, float, float, float, float, float, float]
 
 
 class Problem(NamedTuple):
@@ -39,7 +33,7 @@ class Problem(NamedTuple):
         softness = 0.5 / costs if is_squared else np.zeros(len(ids))
         return cls(ids, signs, np.minimum(bounds, 0.0), np.maximum(bounds, 0.0), softness)
 
-    def part(self, places: Ints) -> "Problem":
+    def part(self, places: Ints | slice) -> "Problem":
         return Problem(*(field[places] for field in self))  # type: ignore[arg-type]
 
     @property
@@ -61,19 +55,19 @@ class Certificate(NamedTuple):
     stretch: float  # `primal` is that of w and b times this: 1, or the little more that clears every row.
 
 
-@either_way
+@inlined
 def gap(certificate: Certificate) -> float:
     """The duality gap, relative to the primal objective."""
     return max(0.0, 1 - certificate.dual / certificate.primal) if certificate.primal > 0 else 1.0
 
 
-@either_way
+@inlined
 def stretched_violation(certificate: Certificate) -> float:
     """The most that the violation can be once w, b and the multipliers are stretched."""
     return certificate.violation * certificate.stretch + 2 * abs(certificate.stretch - 1)
 
 
-@either_way
+@inner
 def excess(certificate: Certificate) -> float:
     """How many times over the linear solvers' tolerances it is. At most 1 is optimal."""
     if not math.isfinite(certificate.dual):
@@ -82,19 +76,7 @@ def excess(certificate: Certificate) -> float:
     return max(worst, certificate.imbalance / 1e-9)
 
 
-class Solution(NamedTuple):
-    """With `residuals` and `plane`, a problem with a larger C can start from here."""
-
-    solver: str
-    converged: bool
-    iterations: int
-    multipliers: Floats
-    certificate: Certificate
-    residuals: Floats
-    plane: Floats | None = None  # From the linear solvers: w in their own columns, followed by b.
-
-
-@compiled
+@inner
 def snap_to_bounds(problem: Problem, multipliers: Floats, largest_kernel: float) -> None:
     """Put on its bound each multiplier that misses it by rounding, provided that no score would notice."""
     total = 0.0
@@ -107,11 +89,11 @@ def snap_to_bounds(problem: Problem, multipliers: Floats, largest_kernel: float)
         multipliers[at] = nearest if abs(value - nearest) < slack and not problem.softness[at] else value
 
 
-@compiled
+@inner
 def measure(
     problem: Problem, multipliers: Floats, residuals: Floats, norm_squared: float, dual_norm_squared: float
-) -> Fields:
-    """The fields of a Certificate, given ‖w‖² and ‖Σ βᵢ·xᵢ‖², which agree at the optimum."""
+) -> Certificate:
+    """Given ‖w‖² and ‖Σ βᵢ·xᵢ‖², which agree at the optimum."""
     _, signs, lower, upper, softness = problem
     total = balance = softening = free_sum = 0.0
     highest, lowest, free_count = -np.inf, np.inf, 0
@@ -143,7 +125,7 @@ def measure(
     # Where the optimum is w = 0, what is left of it is rounding, and distances measured by it would be absurd.
     if norm_squared < 1e-14 * total and _scores_are_alike(signs, residuals):
         norm_squared = 0.0
-    return bias, larger(highest - lowest, 0.0), primal, dual, norm_squared, imbalance, stretch
+    return Certificate(bias, larger(highest - lowest, 0.0), primal, dual, norm_squared, imbalance, stretch)
 
 
 @inlined

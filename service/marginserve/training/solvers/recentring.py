@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from marginserve.core.matrix import Floats, Ints, Matrix, Sparse, dense
-from marginserve.training.solvers.jit import compiled, unsigned
+from marginserve.training.solvers.jit import unsigned, without_allocating
 from marginserve.training.solvers.rows import Rows, as_rows, entries, sparse_rows
 
 SAMPLE_ROWS = 63
@@ -23,7 +23,7 @@ def typical_row(vectors: Matrix) -> tuple[Floats, float]:
     count, width = vectors.shape
     if isinstance(vectors, np.ndarray):
         sample = np.sort(sample_rows(vectors), axis=0)
-        middle = sample[len(sample) // 2]
+        middle = sample[len(sample) // 2].copy()
         return middle, np.count_nonzero(sample != middle) / sample.size
     # Only a column with a value in every row can move without filling zeros in.
     origin, full = np.zeros(width), _full_columns(vectors)
@@ -53,7 +53,7 @@ def recentred_sparse(vectors: Matrix, origin: Floats, links: Floats | None = Non
     return sparse_rows(starts, indices[:-1], data[:-1])
 
 
-@compiled
+@without_allocating
 def _differences(
     rows: Rows, origin: Floats, links: Floats, line: Floats, starts: Ints, data: Floats, indices: Any
 ) -> None:

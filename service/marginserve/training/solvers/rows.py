@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from marginserve.core.matrix import Floats, Ints, Matrix
-from marginserve.training.solvers.jit import compiled, inlined, prefetch, unsigned, viewing
+from marginserve.training.solvers.jit import inlined, prefetch, unsigned, viewing, without_allocating
 
 
 class Rows(NamedTuple):
@@ -51,6 +51,15 @@ def span(rows: Rows, row: int) -> tuple[Any, Any]:
     if rows.dense_width:
         return unsigned(row * rows.dense_width), unsigned((row + 1) * rows.dense_width)
     return unsigned(rows.starts[row]), unsigned(rows.starts[row + 1])
+
+
+@inlined
+def count_values(rows: Rows, ids: Ints) -> int:
+    """In these sparse rows."""
+    total = 0
+    for row in ids:
+        total += rows.starts[row + 1] - rows.starts[row]
+    return total
 
 
 @viewing
@@ -115,7 +124,7 @@ def prefetch_row(rows: Rows, row: int) -> None:
             prefetch(rows.columns, start + at)
 
 
-@compiled
+@without_allocating
 def squared_norms(rows: Rows, norms: Floats) -> float:
     """Fills `norms`, and returns the largest."""
     largest = 0.0

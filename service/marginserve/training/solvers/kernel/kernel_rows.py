@@ -13,7 +13,17 @@ import numpy as np
 
 from marginserve.core.kernels import Kernel
 from marginserve.core.matrix import Floats, Ints, dense
-from marginserve.training.solvers.jit import by_type, compiled, inlined, inner, larger, viewing
+from marginserve.training.solvers.jit import (
+    allocating,
+    by_type,
+    compiled,
+    inlined,
+    inner,
+    larger,
+    unsigned,
+    viewing,
+    without_allocating,
+)
 from marginserve.training.solvers.rows import Rows, as_matrix, entries
 
 LANES = 64  # Panels are padded to a multiple of this, which spares every loop a slow remainder.
@@ -39,7 +49,8 @@ class Points(NamedTuple):
 def make_points(rows: Rows, width: int, kernel: Kernel, dtype: type[np.floating[Any]]) -> Points:
     """The rows are sparse."""
     count, total, is_rbf = len(rows.starts) - 1, len(rows.values), kernel.name == "rbf"
-    filled, reach = _survey(rows, count, width)
+    filled, reach = np.zeros(width, np.int64), np.zeros(width)
+    _survey(rows, filled, reach)
     wide = kernel.wide_columns(reach).nonzero()[0]
     common = filled >= DENSE_SHARE * count
     common[wide] = False
@@ -65,39 +76,42 @@ def make_points(rows: Rows, width: int, kernel: Kernel, dtype: type[np.floating[
     return points
 
 
-def dot_products(points: Points, ids: Ints) -> Any:
+def dot_products(points: Points, ids: Ints | slice) -> Any:
     """Of all pairs of `ids`, or nothing if they are better computed one row at a time."""
     rows = points.full[ids] if points.full.size else points.full
     return rows @ rows.T
 
 
-@compiled
-def _survey(rows: Rows, count: int, width: int) -> tuple[Ints, Floats]:
-    filled, reach = np.zeros(width, np.int64), np.zeros(width)
-    for row in range(count):
-        columns, values = entries(rows, row)
-        for at in range(len(values)):
-            filled[columns[at]] += 1
-            reach[columns[at]] = larger(reach[columns[at]], abs(values[at]))
-    return filled, reach
+@without_allocating
+def _survey(rows: Rows, filled: Ints, reach: Floats) -> None:
+    for at in range(unsigned(rows.starts[-1])):
+        column = rows.columns[at]
+        filled[column] += 1
+        reach[column] = larger(reach[column], abs(rows.values[at]))
 
 
-@compiled
+@without_allocating
 def _fill_points(rows: Rows, lines: Ints, scale: float, points: Points) -> None:
-    end = 0
+    end = unsigned(0)
     for row in range(len(points.bases)):
         columns, values = entries(rows, row)
-        norm = 0.0
-        for part in range(2):
+        start = unsigned(points.bounds[2 * row])
+        for at in range(len(values)):
+            if lines[columns[at]] >= 0:
+                points.columns[end], points.values[end] = lines[columns[at]], scale * values[at]
+                end += unsigned(1)
+        points.bounds[2 * row + 1] = end
+        if end - start < len(values):
             for at in range(len(values)):
-                line = lines[columns[at]]
-                if line == RARE if part else line >= 0:
-                    points.columns[end], points.values[end] = columns[at] if part else line, scale * values[at]
-                    if len(points.full):
-                        points.full[row, line] = points.values[end]
-                    norm += np.float64(points.values[end]) ** 2
-                    end += 1
-            points.bounds[2 * row + part + 1] = end
+                if lines[columns[at]] == RARE:
+                    points.columns[end], points.values[end] = columns[at], scale * values[at]
+                    end += unsigned(1)
+        points.bounds[2 * row + 2], norm = end, 0.0
+        for place in range(start, end):
+            norm += np.float64(points.values[place]) * points.values[place]
+        if len(points.full):
+            for place in range(start, end):
+                points.full[row, points.columns[place]] = points.values[place]
         if not points.degree:
             points.bases[row] = -norm / 2
 
@@ -113,7 +127,7 @@ def padded(count: int) -> int:
     return -(-count // LANES) * LANES
 
 
-@compiled
+@allocating
 def aligned_lines(count: int, length: int, like: Any) -> Any:
     """An empty 2-D array whose lines start on cache lines, and not all in the same cache set."""
     stride = length + 16
@@ -122,7 +136,7 @@ def aligned_lines(count: int, length: int, like: Any) -> Any:
     return memory[start : start + count * stride].reshape(count, stride)
 
 
-@compiled
+@allocating
 def new_panel(points: Points, ids: Ints, size: int) -> Any:
     """Room for any `size` consecutive rows of `ids`: (lines, heads, links, link values)."""
     most = 0
@@ -191,18 +205,41 @@ def kernel_row(points: Points, row: int, ids: Ints, panel: Any, out: Any) -> Non
     _apply_kernel(points, row, ids, out)
 
 
+class LineSource(NamedTuple):
+    """What the kernel matrix of a working set is computed from."""
+
+    points: Points
+    ids: Ints
+    panel: Any
+    products: Any  # Unless this is empty, the panel holds only the bases, and these are the rows' dot products.
+    places: Ints  # Of the rows, in `products`.
+
+
 @inner
-def kernel_row_from_products(points: Points, row: int, ids: Ints, bases: Any, products: Any, out: Any) -> None:
-    """The same, given the dot products and the bases of `ids`."""
+def fill_line(source: LineSource, at: int, out: Any) -> None:
+    """out[j] = K(ids[at], ids[j])."""
+    points, ids, panel, products, places = source
+    if len(products):
+        known = products[places[at]]
+        for j in range(len(ids)):
+            out[j] = known[unsigned(places[j])]
+        _from_products(points, ids[at], ids, panel[0][-1], out)
+    else:
+        kernel_row(points, ids[at], ids, panel, out)
+
+
+@inner
+def _from_products(points: Points, row: int, ids: Ints, bases: Any, out: Any) -> None:
+    """Turn the row's dot products with `ids`, which have these bases, into kernel values."""
     base = points.bases[row]
     for j in range(len(ids)):
-        out[j] = base + bases[j] + products[j]
+        out[j] += base + bases[j]
     for j in range(len(ids), padded(len(ids))):
         out[j] = 0
     _apply_kernel(points, row, ids, out)
 
 
-@inlined
+@inner
 def _apply_kernel(points: Points, row: int, ids: Ints, out: Any) -> None:
     size = padded(len(ids))
     for column in range(points.wide.shape[1]):
@@ -211,9 +248,9 @@ def _apply_kernel(points: Points, row: int, ids: Ints, out: Any) -> None:
     if not points.degree:
         for j in range(size):
             out[j] = _two_to_the(out[j])
-    elif points.degree == 3:  # The default, in a form that vectorises.
+    elif 2 <= points.degree <= 3:  # The usual ones, in a form that vectorises.
         for j in range(size):
-            out[j] *= out[j] * out[j]
+            out[j] *= out[j] * out[j] if points.degree == 3 else out[j]
     else:
         for j in range(size):
             out[j] **= points.degree
@@ -224,8 +261,8 @@ def self_kernel(points: Points, row: int) -> float:
     if not points.degree:
         return 1.0
     total = 2.0 * points.bases[row]
-    for at in range(points.bounds[2 * row], points.bounds[2 * row + 2]):
-        total += np.float64(points.values[at]) ** 2
+    for at in range(unsigned(points.bounds[2 * row]), unsigned(points.bounds[2 * row + 2])):
+        total += np.float64(points.values[at]) * points.values[at]
     return float(total**points.degree)
 
 
@@ -289,7 +326,9 @@ def _subtract_block(
     for j in range(len(ids)):
         bases[j] = points.bases[ids[j]]
     for at in range(len(sources)):
-        kernel_row_from_products(points, sources[at], ids, bases, products[at], out)
+        for j in range(len(ids)):
+            out[j] = products[at, j]
+        _from_products(points, sources[at], ids, bases, out)
         weight = weights[at]
         for j in range(len(ids)):
             residuals[j] -= weight * out[j]

@@ -18,31 +18,27 @@ import numpy as np
 from marginserve.core.kernels import Kernel
 from marginserve.core.matrix import Floats, Ints, Mask, Matrix
 from marginserve.errors import FitError
+from marginserve.training.solvers.batch import SMO, SMO_THEN_NEWTON, Batch, Watcher
 from marginserve.training.solvers.compacting import without_empty_columns
 from marginserve.training.solvers.kernel.kernel_rows import (
     Points,
+    dot_products,
     make_points,
     subtract_scores,
     subtract_scores_by_blas,
 )
 from marginserve.training.solvers.kernel.low_rank import factor_kernel
-from marginserve.training.solvers.kernel.smo_steps import optimise
+from marginserve.training.solvers.kernel.working_sets import certify, optimise
 from marginserve.training.solvers.linear.solver import LinearSolver
-from marginserve.training.solvers.problem import (
-    KKT_TOLERANCE,
-    Certificate,
-    Problem,
-    Solution,
-    Watcher,
-    measure,
-    snap_to_bounds,
-)
+from marginserve.training.solvers.problem import KKT_TOLERANCE, Problem
 from marginserve.training.solvers.recentring import recentred_sparse, typical_row
 from marginserve.training.solvers.rows import squared_norms
 
 WORKING_SET = 2048
 WHOLE_SET = 4096  # This many active rows or fewer are one working set.
+FIRST_STEPS = 20_000  # The most that a problem takes before its rounding is first looked at.
 MAX_ROUNDING = KKT_TOLERANCE / 5
+EPSILON = {np.float32: 1e-7, np.float64: 4e-16}
 
 # Runs the jobs, perhaps at the same time.
 Runner: TypeAlias = Callable[[Sequence[Callable[[], None]]], Any]
@@ -51,9 +47,10 @@ Runner: TypeAlias = Callable[[Sequence[Callable[[], None]]], Any]
 class KernelSolver:
     """Prepares the rows once, for any number of problems on them."""
 
-    def __init__(self, vectors: Matrix, kernel: Kernel, memory: int, threads: int, run: Runner) -> None:
+    def __init__(self, vectors: Matrix, kernel: Kernel, memory: int, status: Any, threads: int, run: Runner) -> None:
         """Each problem may use `memory` bytes, and `threads` threads through `run`."""
-        self.kernel, self.memory, self.threads, self.run = kernel, memory, threads, run
+        self.kernel, self.memory, self.status, self.threads, self.run = kernel, memory, status, threads, run
+        self.whole_set = min(WHOLE_SET, math.isqrt(memory // 24))
         if not isinstance(vectors, np.ndarray):
             vectors = without_empty_columns(vectors)[0]
         # Only distances are the same from every origin.
@@ -62,15 +59,18 @@ class KernelSolver:
         with np.errstate(over="ignore"):
             if kernel.name == "rbf":
                 self.diagonal = np.ones(vectors.shape[0])
-                self._rounding = 1 - self.single.bases
+                self._sizes = 1.0 - self.single.bases.astype(np.float64)
             else:
                 norms = np.empty(vectors.shape[0])
                 squared_norms(self._rows, norms)
                 self.diagonal = (kernel.gamma * norms + kernel.coef0) ** kernel.degree
-                self._rounding = kernel.degree * np.sqrt(self.diagonal * self.diagonal.max())
+                self._sizes = kernel.degree * np.sqrt(self.diagonal * self.diagonal.max())
         if not np.isfinite(self.diagonal.max() * self.diagonal.max() if kernel.name == "poly" else 0):
             raise FitError("The polynomial kernel overflows on these values. Use --scale standard.")
-        self.single_is_safe = self._rounding.max() < 1e5 and not self.single.wide.size
+        self.first_points = self.single if self._sizes.max() < 1e5 and not self.single.wide.size else self.double
+        # All problems share the products of long rows. If those are too many, each problem makes its own.
+        is_shared = not self.first_points.full.size or vectors.shape[0] <= self.whole_set
+        self._products = dot_products(self.first_points, slice(None)) if is_shared else None
 
     @cached_property
     def single(self) -> Points:
@@ -80,86 +80,97 @@ class KernelSolver:
     def double(self) -> Points:
         return make_points(self._rows, self._width, self.kernel, np.float64)
 
-    def rounding_error(self, ids: Ints, multipliers: Floats, is_single: bool) -> float:
-        """What rounding may have added to a score: independent errors, each in step with its row's size."""
-        errors = multipliers * self._rounding[ids]
-        return (1e-7 if is_single else 4e-16) * math.sqrt(errors @ errors)
+    def solve(self, batch: Batch, watch: Watcher) -> None:
+        """Most small problems end in their first phase, so all take that together."""
+        results, points = batch.results, self.first_points
+        watch(batch.first_boundary, 0, 2.0)
+        if self._products is not None:
+            optimise(points, self._products, batch.problems.ids, batch, self.whole_set, KKT_TOLERANCE, FIRST_STEPS)
+        is_exact = self.certify(batch, points) <= MAX_ROUNDING
+        results["converged"] = is_done = is_exact & (results["violation"] <= KKT_TOLERANCE)
+        for number in range(len(results)) if batch.problems.is_hard else (~is_done).nonzero()[0].tolist():
+            with np.errstate(over="ignore", invalid="ignore"):  # An impossible hard margin runs off to infinity.
+                _Fit(self, batch.only(number), watch).run()
+            if not results["converged"][number]:
+                return
 
-    def solve(self, problem: Problem, watch: Watcher, start: Solution | None = None) -> Solution:
-        """`start` solves the same problem with a smaller C."""
-        fit = _Fit(self, problem, watch)
-        with np.errstate(over="ignore", invalid="ignore"):  # An impossible hard margin runs off to infinity.
-            return fit.run(fit.start_from(start) if start else Certificate(0.0, 2.0, np.inf, 0.0, 0.0, 0.0, 1.0))
+    def certify(self, batch: Batch, points: Points) -> Floats:
+        """Fill in the results. Returns what rounding in these points may have added to each problem's scores."""
+        spreads = np.empty(len(batch.results))
+        certify(batch, self.diagonal, self._sizes, spreads)
+        return EPSILON[points.values.dtype.type] * spreads
 
 
 class _Fit:
-    def __init__(self, solver: KernelSolver, problem: Problem, watch: Watcher) -> None:
-        self._solver, self._problem, self._watch = solver, problem, watch
-        self._count = len(problem.ids)
-        self._is_single = solver.single_is_safe
-        self._points = solver.single if self._is_single else solver.double
-        self._multipliers, self._residuals = np.zeros(self._count), problem.signs.copy()
-        self._steps = 0
-        self._whole_set = min(WHOLE_SET, math.isqrt(solver.memory // 24))
+    """The later phases of one problem."""
+
+    def __init__(self, solver: KernelSolver, batch: Batch, watch: Watcher) -> None:
+        self._solver, self._batch, self._watch = solver, batch, partial(watch, batch.first_boundary)
+        self._problem, self._multipliers, self._residuals = batch.problems, batch.multipliers, batch.residuals
+        self._result = batch.results[0]  # A view, which `_certify` keeps up to date.
+        self._count, self._steps = len(self._multipliers), int(self._result["iterations"])
+        self._points = solver.first_points
         self._patience = 50_000 + 20 * self._count  # The steps after which to try the low-rank way.
         # A dual objective D proves that the margin is at most 1/√(2D). Past this, rounding hides it.
-        self._largest_kernel = float(solver.diagonal[problem.ids].max())
-        self._max_dual = 1e11 / (self._largest_kernel or np.inf) if problem.is_hard else np.inf
+        largest_kernel = float(solver.diagonal[self._problem.ids].max())
+        self._max_dual = 1e11 / (largest_kernel or np.inf) if self._problem.is_hard else np.inf
 
-    def start_from(self, start: Solution) -> Certificate:
-        self._multipliers, self._residuals = start.multipliers.copy(), start.residuals.copy()
-        if self._is_single and self._is_too_rough():
-            self._is_single, self._points = False, self._solver.double
-        return self._certify()
-
-    def run(self, certificate: Certificate) -> Solution:
-        problem, name = self._problem, "SMO"
+    def run(self) -> None:
+        result, solver = self._result, SMO
         max_steps, steps_before = max(20_000_000, 200 * self._count), -1
-        while certificate.violation > KKT_TOLERANCE and steps_before < self._steps < max_steps:
+        rounding = self._check()
+        while self._is_unfinished() and steps_before < self._steps < max_steps:
             steps_before = self._steps
-            self._phase(certificate)
-            if self._is_single and self._is_too_rough():
-                self._restart_in_double(self._multipliers)
-                if not self._certify().dual > 0:  # float32 led it somewhere worse than the start.
-                    self._restart_in_double(np.zeros(self._count))
-            certificate = self._certify()
-            if not certificate.dual <= self._max_dual:
-                break
-            if self._steps >= self._patience and certificate.violation > KKT_TOLERANCE:
+            self._phase()
+            rounding = self._check()
+            if self._steps >= self._patience and self._is_unfinished():
                 self._patience *= 4
-                if name == "SMO" and self._solve_low_rank():
-                    name, certificate = "SMO, then Newton", self._certify()
+                if solver == SMO and self._solve_low_rank():
+                    solver, rounding = SMO_THEN_NEWTON, self._certify()
                     max_steps = self._steps + 100_000  # Any more would only chase rounding.
-        if self._is_too_rough():  # The residuals cannot be trusted any further than this.
-            error = self._solver.rounding_error(problem.ids, self._multipliers, False)
-            certificate = certificate._replace(violation=max(certificate.violation, error))
-        converged = certificate.violation <= KKT_TOLERANCE and certificate.dual <= self._max_dual
-        return Solution(name, converged, self._steps, self._multipliers, certificate, self._residuals)
+        if not rounding <= MAX_ROUNDING:  # The residuals cannot be trusted any further than this.
+            result["violation"] = max(result["violation"], rounding)
+        result["converged"] = result["violation"] <= KKT_TOLERANCE and result["dual"] <= self._max_dual
+        result["solver"], result["iterations"] = solver, self._steps
 
-    def _is_too_rough(self) -> bool:
-        return not self._solver.rounding_error(self._problem.ids, self._multipliers, self._is_single) <= MAX_ROUNDING
+    def _is_unfinished(self) -> bool:
+        return bool(self._result["violation"] > KKT_TOLERANCE and self._result["dual"] <= self._max_dual)
 
-    def _certify(self) -> Certificate:
-        snap_to_bounds(self._problem, self._multipliers, self._largest_kernel)
-        norm_squared = max(0.0, float(self._multipliers @ (self._problem.signs - self._residuals)))
-        fields = measure(self._problem, self._multipliers, self._residuals, norm_squared, norm_squared)
-        return Certificate(*fields)
+    def _certify(self) -> float:
+        return float(self._solver.certify(self._batch, self._points)[0])
 
-    def _phase(self, certificate: Certificate) -> None:
+    def _check(self) -> float:
+        """Certify, in double precision if float32 has become too rough. Returns the rounding."""
+        if not (rounding := self._certify()) <= MAX_ROUNDING and self._points.values.dtype == np.float32:
+            self._restart_in_double(self._multipliers)
+            rounding = self._certify()
+            if not self._result["dual"] > 0:  # float32 led it somewhere worse than the start.
+                self._restart_in_double(np.zeros(self._count))
+                rounding = self._certify()
+        return rounding
+
+    def _optimise(self, problem: Problem, multipliers: Floats, residuals: Floats, goal: float, max_steps: int) -> None:
+        """These rows are one working set."""
+        batch, count = Batch.of_one(0, problem, multipliers, residuals), len(multipliers)
+        products = dot_products(self._points, problem.ids)
+        optimise(self._points, products, np.arange(count), batch, count, goal, max_steps)
+        self._steps += int(batch.results["iterations"][0])
+
+    def _phase(self) -> None:
         problem, multipliers, residuals = self._problem, self._multipliers, self._residuals
-        self._watch(self._steps, certificate.violation)
-        if self._count <= self._whole_set and not self._steps:
-            self._steps += optimise(self._points, problem, multipliers, residuals, KKT_TOLERANCE, 20_000)
+        offsets, reach = residuals - self._result["bias"], float(self._result["violation"])
+        self._watch(self._steps, reach)
+        if self._count <= self._solver.whole_set and not self._steps:
+            self._optimise(problem, multipliers, residuals, KKT_TOLERANCE, FIRST_STEPS)
             return
-        offsets, reach = residuals - certificate.bias, certificate.violation
         is_held = np.where(offsets > 0, multipliers == problem.upper, multipliers == problem.lower)
         is_held &= np.abs(offsets) > reach
         active, held = np.flatnonzero(~is_held), np.flatnonzero(is_held)
         part = problem.part(active)
         part_multipliers, part_residuals = multipliers[active], residuals[active]
-        if len(active) <= self._whole_set:
+        if len(active) <= self._solver.whole_set:
             goal = max(0.9 * KKT_TOLERANCE, reach / 1000)
-            self._steps += optimise(self._points, part, part_multipliers, part_residuals, goal, 50_000)
+            self._optimise(part, part_multipliers, part_residuals, goal, 50_000)
         else:
             self._decompose(part, part_multipliers, part_residuals, max(0.9 * KKT_TOLERANCE, reach / 10))
         held_residuals = residuals[held]
@@ -167,7 +178,7 @@ class _Fit:
         multipliers[active], residuals[active], residuals[held] = part_multipliers, part_residuals, held_residuals
 
     def _decompose(self, part: Problem, multipliers: Floats, residuals: Floats, goal: float) -> None:
-        size = min(WORKING_SET, self._whole_set)
+        size = min(WORKING_SET, self._solver.whole_set)
         chosen = np.empty(0, dtype=np.int64)
         while self._steps < self._patience:
             pulls = residuals - part.softness * multipliers if part.is_squared else residuals
@@ -185,7 +196,8 @@ class _Fit:
             chosen = np.concatenate([kept, is_picked.nonzero()[0]])
             working = part.part(chosen)
             updated, inner_goal = multipliers[chosen], max(violation / 10, goal / 2)
-            self._steps += 1 + optimise(self._points, working, updated, residuals[chosen], inner_goal, 10 * size)
+            self._optimise(working, updated, residuals[chosen], inner_goal, 10 * size)
+            self._steps += 1  # So that patience runs out even if no step can be taken.
             self._subtract(working.ids, updated - multipliers[chosen], part.ids, residuals)
             multipliers[chosen] = updated
 
@@ -205,8 +217,8 @@ class _Fit:
             self._solver.run([partial(update, targets[span], residuals[span]) for span in spans])
 
     def _restart_in_double(self, multipliers: Floats) -> None:
-        self._is_single, self._points = False, self._solver.double
-        self._multipliers, self._residuals = multipliers, self._problem.signs.copy()
+        self._points = self._solver.double
+        self._multipliers[:], self._residuals[:] = multipliers, self._problem.signs
         self._subtract(self._problem.ids, multipliers, self._problem.ids, self._residuals)
 
     def _solve_low_rank(self) -> bool:
@@ -216,10 +228,11 @@ class _Fit:
         factor, is_complete = factor_kernel(self._solver.double, self._problem.ids, max_rank)
         if is_complete:
             problem = self._problem._replace(ids=np.arange(self._count))
-            solution = LinearSolver(factor, self._solver.memory).solve(problem, self._watch, None, self._max_dual)[0]
-            is_complete = solution.converged or problem.is_hard
+            batch = Batch.of(self._batch.first_boundary, self._batch.starts, problem)
+            LinearSolver(factor, self._solver.memory, self._solver.status).solve(batch, self._max_dual)
+            is_complete = bool(batch.results["converged"][0]) or problem.is_hard
             if is_complete:
-                self._restart_in_double(solution.multipliers)
+                self._restart_in_double(batch.multipliers)
         return is_complete
 
 

@@ -10,19 +10,12 @@ from typing import Any
 import numpy as np
 
 from marginserve.core.matrix import Floats, Ints
-from marginserve.training.solvers.jit import compiled, inlined, inner, larger
-from marginserve.training.solvers.kernel.kernel_rows import (
-    Points,
-    aligned_lines,
-    dot_products,
-    kernel_row,
-    kernel_row_from_products,
-    load_panel,
-    new_panel,
-    padded,
-    self_kernel,
-)
+from marginserve.training.solvers.jit import inlined, inner, larger
+from marginserve.training.solvers.kernel.kernel_rows import fill_line, padded
 from marginserve.training.solvers.problem import Problem
+
+# The lines of the table that the steps work on.
+DIAGONAL, PULL, NO_RISE, NO_FALL, LINES = range(5)
 
 # A search for the largest value and its place does not vectorise. A search for the largest integer does,
 # so each value becomes an integer of the same order, with its place in the lowest bits.
@@ -30,51 +23,37 @@ PLACE_BITS = 0x3FFF  # Room for the largest working set.
 NO_KEY = -(2**63)
 
 
-def optimise(
-    points: Points, problem: Problem, multipliers: Floats, residuals: Floats, goal: float, max_steps: int
-) -> int:
-    """Update both arrays in place until the KKT violation is at most `goal`. Returns the steps taken."""
-    products, rounding = dot_products(points, problem.ids), 8 * float(np.finfo(points.values.dtype).eps)
-    return _optimise(points, products, rounding, problem, multipliers, residuals, goal, max_steps)
-
-
-@compiled
-def _optimise(
-    points: Points, products: Any, rounding: float, problem: Problem, multipliers: Floats, residuals: Floats,
+@inner
+def take_steps(
+    problem: Problem, multipliers: Floats, residuals: Floats, table: Floats, gram: Any, slots: Ints, source: Any,
     goal: float, max_steps: int,
 ) -> int:  # fmt: skip
-    ids, _, lower, upper, softness = problem
-    count, size = len(ids), padded(len(ids))
-    panel = new_panel(points, ids, count)
-    if len(products):
-        for at in range(count):
-            panel[0][-1, at] = points.bases[ids[at]]
-    else:
-        load_panel(points, ids, panel)
-    gram = aligned_lines(count, size, points.values)  # Only the lines in use ever take up memory.
-    slots, used = np.zeros(count, np.int64), 0
-    state = aligned_lines(4, size, residuals)
-    pulls, diagonal, no_rise, no_fall = state[0], state[1], state[2], state[3]
-    for at in range(size):
+    """Update the multipliers and residuals until the KKT violation is at most `goal`. Returns the steps taken.
+
+    Row i of the kernel matrix is gram[slots[i] - 1]. Either all slots start as 0 and `source` computes the rows, or
+    it is None. The caller fills the table's DIAGONAL, and adds the softness and the kernel's rounding to it. Without
+    that, two rows that are nearly the same could have no curvature between them, and swapping their multipliers would
+    look like the best step for ever.
+    """
+    _, _, lower, upper, softness = problem
+    count, size, used = len(lower), padded(len(lower)), 0
+    pulls, diagonal, no_rise, no_fall = table[PULL], table[DIAGONAL], table[NO_RISE], table[NO_FALL]
+    for at in range(count, size):
         pulls[at], diagonal[at], no_rise[at], no_fall[at] = 0.0, 1.0, np.inf, np.inf
     for at in range(count):
         pulls[at] = residuals[at] - softness[at] * multipliers[at]
-        # Rounding can leave two rows that are nearly the same with no curvature between them. Swapping their
-        # multipliers would then look like the best step for ever, so each curvature is raised by that rounding.
-        looseness = points.degree if points.degree else 1 - points.bases[ids[at]]
-        diagonal[at] = self_kernel(points, ids[at]) * (1 + rounding * looseness) + softness[at]
         _mark(at, multipliers, lower, upper, no_rise, no_fall)
-    steps, first = 0, _shift_and_pick(pulls, diagonal, diagonal, 0.0, no_rise, size)
+    steps, first = 0, _pick(pulls, no_rise, size)
     while steps < max_steps and first < count and not no_rise[first]:
-        if not slots[first]:
-            _fill_line(points, products, first, ids, panel, gram[used])
+        if source is not None and not slots[first]:
+            fill_line(source, first, gram[used])
             slots[first] = used = used + 1
         first_line = gram[slots[first] - 1]
         second, violation = _pick_partner(pulls, first_line, diagonal, no_fall, first, size)
         if not violation > goal:
             break
-        if not slots[second]:
-            _fill_line(points, products, second, ids, panel, gram[used])
+        if source is not None and not slots[second]:
+            fill_line(source, second, gram[used])
             slots[second] = used = used + 1
         curvature = _curvature(diagonal[first], diagonal[second], first_line[second])
         rise, fall = upper[first] - multipliers[first], multipliers[second] - lower[second]
@@ -90,14 +69,6 @@ def _optimise(
     for at in range(count):
         residuals[at] = pulls[at] + softness[at] * multipliers[at]
     return steps
-
-
-@inner
-def _fill_line(points: Points, products: Any, at: int, ids: Ints, panel: Any, line: Any) -> None:
-    if len(products):
-        kernel_row_from_products(points, ids[at], ids, panel[0][-1], products[at], line)
-    else:
-        kernel_row(points, ids[at], ids, panel, line)
 
 
 @inlined
@@ -117,15 +88,27 @@ def _bits(value: float) -> Any:
     return np.float64(value).view(np.int64)
 
 
+@inlined
+def _key(value: float, place: int) -> Any:
+    bits = _bits(value)
+    ordered = bits ^ ((bits >> 63) & ~NO_KEY)  # Negative floats sort backwards as integers.
+    return (ordered & ~PLACE_BITS) | place
+
+
+@inner
+def _pick(pulls: Floats, no_rise: Floats, size: int) -> int:
+    best = NO_KEY
+    for at in range(size):
+        best = max(best, _key(pulls[at] - no_rise[at], at))
+    return best & PLACE_BITS
+
+
 @inner
 def _shift_and_pick(pulls: Floats, rising: Any, falling: Any, move: float, no_rise: Floats, size: int) -> int:
     best = NO_KEY
     for at in range(size):
-        pull = pulls[at] - move * (np.float64(rising[at]) - np.float64(falling[at]))
-        pulls[at] = pull
-        bits = _bits(pull - no_rise[at])
-        ordered = bits ^ ((bits >> 63) & ~NO_KEY)  # Negative floats sort backwards as integers.
-        best = max(best, (ordered & ~PLACE_BITS) | at)
+        pulls[at] = pull = pulls[at] - move * (np.float64(rising[at]) - np.float64(falling[at]))
+        best = max(best, _key(pull - no_rise[at], at))
     return best & PLACE_BITS
 
 

@@ -7,13 +7,13 @@ and because it gives up on a matrix that rounding has made singular.
 import numpy as np
 
 from marginserve.core.matrix import Floats
-from marginserve.training.solvers.jit import either_way, inner, larger, unsigned
+from marginserve.training.solvers.jit import allocating, inner, larger, unsigned
 
 TILE = 4
 STRIP = 32  # Rows that are factored together, so that each earlier row is fetched once for them all.
 
 
-@either_way
+@allocating
 def new_matrix(rows: int, columns: int) -> Floats:
     """Zeros, padded to whole tiles. Its lines start on cache lines, and not all in the same cache set."""
     rows, stride = rows + -rows % TILE, (columns + 7) // 8 * 8 | 8

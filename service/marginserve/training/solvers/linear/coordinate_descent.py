@@ -5,23 +5,15 @@ multiplier is b. This is the quickest way on wide data, and a slow one on column
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
 from marginserve.core.matrix import Floats
-from marginserve.training.solvers.jit import (
-    RandomState,
-    clip,
-    compiled,
-    inlined,
-    inner,
-    larger,
-    prefetch,
-    shuffle,
-)
+from marginserve.training.solvers.jit import RandomState, allocating, clip, inlined, inner, larger, prefetch, shuffle
 from marginserve.training.solvers.linear.layout import Layout, State, certify
-from marginserve.training.solvers.problem import Problem, Solution, Watcher, excess
-from marginserve.training.solvers.rows import Rows, add_row, dot, prefetch_row
+from marginserve.training.solvers.problem import Certificate, Problem, excess
+from marginserve.training.solvers.rows import add_row, dot, prefetch_row
 
 ROUND_PASSES = 20  # A round visits at most this many times the rows.
 OVERSHOOT = 1.3  # Over-relaxation: any factor under 2 still gains, and this needs fewer sweeps than 1.
@@ -33,48 +25,56 @@ CARD = np.dtype(
 )
 
 
+@allocating
 def solve(
-    layout: Layout, problem: Problem, state: State, max_passes: float, watch: Watcher, max_dual: float
-) -> Solution:
-    """Gives up, with `converged` false, once its pace shows that `max_passes` would not be enough."""
-    count, random_state = len(problem.ids), np.ones(1, dtype=np.uint64)
-    cost = float((problem.upper - problem.lower).sum()) / count
-    # The second term lets b cross the margin in a few sweeps even where C keeps Σβ tiny.
-    penalty = 0.1 * layout.typical_norm + 10 / count * (1 / min(cost, 1e6) + float(problem.softness.sum()) / count)
+    layout: Layout, problem: Problem, state: State, max_passes: float, max_dual: float, status: Any
+) -> tuple[bool, int, Certificate]:
+    """Returns whether it converged, the passes, and the certificate. It gives up once its pace is too slow."""
+    count, random_state = len(problem.ids), np.zeros(1, np.uint64)
+    order, cards, penalty = np.empty(count, np.uint32), np.empty(count, CARD), _penalty(layout, problem)
+    # After each round: the passes so far, and the log of the excess.
+    times, errors, rounds = np.empty(int(max_passes) + 2), np.empty(int(max_passes) + 2), 0
     goal, reach, passes = 0.01, np.inf, 0.0
-    history: list[tuple[float, float]] = []
     while True:
-        passes += 1 + _sweep(layout.rows, layout.norms, problem, state, penalty, goal, reach, random_state) / count
-        certificate = certify(layout, problem, state, rebuild=True)
-        if (over := excess(certificate)) <= 1 or not certificate.dual < max_dual:
-            break
-        history.append((passes, math.log(over)))
-        has_pace = len(history) > 2 or (len(history) == 2 and passes > max_passes / 10)
-        if passes > max_passes or (has_pace and _passes_left(history) > max_passes):
-            break
-        watch(int(passes), certificate.violation)
+        passes += 1 + _sweep(layout, problem, state, penalty, goal, reach, order, cards, random_state) / count
+        certificate = certify(layout, problem, state, True)
+        over = excess(certificate)
+        times[rounds], errors[rounds], rounds = passes, math.log(over), rounds + 1
+        has_pace = rounds > 2 or (rounds == 2 and passes > max_passes / 10)
+        is_slow = passes > max_passes or (has_pace and _passes_left(times, errors, rounds) > max_passes)
+        if over <= 1 or is_slow or not certificate.dual < max_dual or status.is_stopped:
+            return over <= 1, int(passes), certificate
+        status.iterations, status.violation = int(passes), certificate.violation
         reach = certificate.violation
         goal = reach * max(0.02, 0.3 / over)
-    multipliers, residuals, plane, _ = state
-    return Solution("coordinate descent", over <= 1, int(passes), multipliers, certificate, residuals, plane)
 
 
-def _passes_left(history: list[tuple[float, float]]) -> float:
-    """At the pace of the later half of the rounds. Each entry is the passes so far, and the log of the excess."""
-    (then, earlier), (now, _) = history[(len(history) - 2) // 2], history[-1]
-    left = min(each for _, each in history[-2:])
-    return (now - then) * left / (earlier - left) if earlier > left else np.inf
+@inner
+def _penalty(layout: Layout, problem: Problem) -> float:
+    """On Σβ. The second term lets b cross the margin in a few sweeps even where C keeps Σβ tiny."""
+    count, cost, softness = len(problem.ids), 0.0, 0.0
+    for at in range(count):
+        cost += problem.upper[at] - problem.lower[at]
+        softness += problem.softness[at]
+    return 0.1 * layout.typical_norm + 10 / count * (1 / min(cost / count, 1e6) + softness / count)
 
 
-@compiled
+@inner
+def _passes_left(times: Floats, errors: Floats, rounds: int) -> float:
+    """At the pace of the later half of the rounds."""
+    then, left = (rounds - 2) // 2, min(errors[rounds - 2], errors[rounds - 1])
+    return float((times[rounds - 1] - times[then]) * left / (errors[then] - left)) if errors[then] > left else np.inf
+
+
+@inner
 def _sweep(
-    rows: Rows, norms: Floats, problem: Problem, state: State, penalty: float, goal: float, reach: float,
+    layout: Layout, problem: Problem, state: State, penalty: float, goal: float, reach: float, order: Any, cards: Any,
     random_state: RandomState,
 ) -> int:  # fmt: skip
     """Sweep until no row is further than `goal` from its optimum. Returns the visits, and leaves w out of date."""
     ids, signs, lower, upper, softness = problem
     multipliers, residuals, plane, _ = state
-    count, order, cards = len(ids), np.empty(len(ids), np.uint32), np.empty(len(ids), CARD)
+    rows, norms, count = layout.rows, layout.norms, len(ids)
     filled, balance, bias = 0, 0.0, plane[-1]
     for at in range(count):
         balance += multipliers[at]

@@ -6,27 +6,41 @@ import numpy as np
 
 from marginserve.core.matrix import Floats, Ints
 from marginserve.training.solvers.compacting import compact
-from marginserve.training.solvers.jit import compiled
-from marginserve.training.solvers.linear.links import penalise, unpenalise
-from marginserve.training.solvers.problem import Certificate, Fields, Problem, Solution, measure, snap_to_bounds
+from marginserve.training.solvers.jit import allocating, inner, read_only
+from marginserve.training.solvers.linear.links import penalise, plain_norm_squared, unpenalise
+from marginserve.training.solvers.problem import Certificate, Problem, measure, snap_to_bounds
 from marginserve.training.solvers.rows import Rows, add_row, dot, squared_norms
 
 
-class Layout:
-    def __init__(self, rows: Rows, count: int, links: Floats, columns: Ints) -> None:
-        """`columns` are the places of its columns in the layout that it is a part of."""
-        self.rows, self.count, self.links, self.columns = rows, count, links, columns
-        self.width, self.is_linked = len(columns), bool(np.count_nonzero(links))
-        self.norms = np.empty(count)  # Each row's ‖x‖².
-        self.largest_norm = squared_norms(rows, self.norms)
-        # The median of those above 0, since a few huge rows would decide a mean.
-        sample = np.sort(self.norms[:: count // 256 + 1])
-        self.typical_norm = float(sample[(len(sample) + sample.searchsorted(0.0, "right") - 1) // 2])
+class Layout(NamedTuple):
+    rows: Rows
+    links: Floats  # For each column.
+    is_linked: bool
+    norms: Floats  # Each row's ‖x‖².
+    largest_norm: float
+    typical_norm: float  # The median of those above 0, since a few huge rows would decide a mean.
 
-    def part(self, ids: Ints) -> "Layout":
-        """Some sparse rows, without the columns that are empty in them."""
-        rows, kept = compact(self.rows, self.width, ids)
-        return Layout(rows, len(ids), np.zeros(len(kept)), self.columns[kept])
+    @classmethod
+    def of(cls, rows: Rows, count: int, links: Floats) -> Self:
+        norms = np.empty(count)
+        largest = squared_norms(rows, norms)
+        sample = np.sort(norms[:: count // 256 + 1])
+        typical = float(sample[(len(sample) + sample.searchsorted(0.0, "right") - 1) // 2])
+        return cls(rows, links, bool(np.count_nonzero(links)), norms, largest, typical)
+
+
+@allocating
+def narrowed(layout: Layout, ids: Ints) -> tuple[Layout, Ints, Ints]:
+    """Some sparse rows with no links, less the columns that are empty in them; their new ids; and the columns left."""
+    starts, columns, values, kept = compact(layout.rows, len(layout.links), ids)
+    norms, new_ids = np.empty(len(ids)), np.empty(len(ids), np.int64)
+    for at in range(len(ids)):
+        norms[at], new_ids[at] = layout.norms[ids[at]], at
+    rows, links = (
+        Rows(starts, read_only(columns), read_only(values), layout.rows.dense_width),
+        layout.links[: len(kept)],
+    )
+    return Layout(rows, links, layout.is_linked, norms, layout.largest_norm, layout.typical_norm), new_ids, kept
 
 
 class State(NamedTuple):
@@ -35,26 +49,14 @@ class State(NamedTuple):
     plane: Floats  # w followed by b.
     combination: Floats  # Σ βᵢ·xᵢ followed by Σ βᵢ, as of the last certificate.
 
-    @classmethod
-    def starting(cls, layout: Layout, problem: Problem, start: Solution | None) -> Self:
-        size = layout.width + 1
-        if start is None or start.plane is None:
-            return cls(np.zeros(len(problem.ids)), problem.signs.copy(), np.zeros(size), np.zeros(size))
-        state = cls(start.multipliers.copy(), start.residuals.copy(), start.plane.copy(), np.zeros(size))
-        certify(layout, problem, state, rebuild=False)
-        return state
 
-
+@inner
 def certify(layout: Layout, problem: Problem, state: State, rebuild: bool) -> Certificate:
-    return Certificate(*assess(layout.rows, layout.links, layout.largest_norm, problem, state, rebuild))
-
-
-@compiled
-def assess(rows: Rows, links: Floats, largest_norm: float, problem: Problem, state: State, rebuild: bool) -> Fields:
     """Work the residuals out afresh, and measure them. With `rebuild`, w first becomes Σ βᵢ·xᵢ."""
-    ids, signs = problem.ids, problem.signs
+    rows, links, ids, signs = layout.rows, layout.links, problem.ids, problem.signs
     multipliers, residuals, plane, combination = state
-    snap_to_bounds(problem, multipliers, largest_norm)
+    snap_to_bounds(problem, multipliers, layout.largest_norm)
+    norm_squared = 0.0 if rebuild else penalise(links, plane, combination)
     for at in range(len(combination)):
         combination[at] = 0.0
     balance = 0.0
@@ -63,10 +65,9 @@ def assess(rows: Rows, links: Floats, largest_norm: float, problem: Problem, sta
             add_row(rows, ids[at], multipliers[at], combination)
             balance += multipliers[at]
     combination[-1] = balance
-    scratch = plane if rebuild else np.empty(len(plane))
-    norm_squared = dual_norm_squared = unpenalise(links, combination, scratch)
-    if not rebuild:
-        norm_squared = penalise(links, plane, scratch)
+    if rebuild:
+        norm_squared = unpenalise(links, combination, plane)
+    dual_norm_squared = norm_squared if rebuild else plain_norm_squared(links, combination)
     for at in range(len(ids)):
         residuals[at] = signs[at] - dot(rows, ids[at], plane)
     return measure(problem, multipliers, residuals, norm_squared, dual_norm_squared)

@@ -24,11 +24,21 @@ def find_links(sample: Floats, origin: Floats) -> Floats:
     return links if left < 0.75 * otherwise else 0 * links
 
 
-def plain_weights(links: Floats, stored: Floats) -> Floats:
-    """w, from v."""
-    weights = stored.copy()
-    weights[1:] -= links[:-1] * stored[:-1]
-    return weights
+@inner
+def make_plain(links: Floats, plane: Floats) -> None:
+    """Turn v into w."""
+    for at in range(len(links) - 1, 0, -1):
+        plane[at] -= links[at - 1] * plane[at - 1]
+
+
+@inner
+def plain_norm_squared(links: Floats, stored: Floats) -> float:
+    """‖x‖², given D·x."""
+    total = value = 0.0
+    for at in range(len(links) - 1, -1, -1):
+        value = stored[at] + value if links[at] else stored[at]
+        total += value * value
+    return total
 
 
 @inner

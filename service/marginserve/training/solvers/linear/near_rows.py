@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from marginserve.core.matrix import Floats, Ints
-from marginserve.training.solvers.jit import inlined
+from marginserve.training.solvers.jit import inlined, inner
 
 
 class NearRows(NamedTuple):
@@ -11,6 +11,7 @@ class NearRows(NamedTuple):
 
     places: Ints  # In the problem's arrays.
     ids: Ints
+    band: Ints  # The places, among these, of the rows in the band, as of the last `list_band`.
     table: Floats  # Its lines are named below. As one array they are quicker to pass, and to compile.
 
 
@@ -20,10 +21,20 @@ UPPER = 2
 SCALE = 3  # The row's own σ, over the round's.
 CHANGE = 4  # Of the score, along the Newton direction.
 IN_GRAM = 5  # 1 if the Gram matrix holds the row.
-LINES = 6
+FALL = 6  # This and the next are room for `solve_by_rows`.
+PER_BIAS = 7
+LINES = 8
 
 
 @inlined
 def is_in_band(table: Floats, at: int) -> bool:
     """Is the row where the smoothed loss is quadratic?"""
     return bool((table[LOWER, at] < table[TRIAL, at]) & (table[TRIAL, at] < table[UPPER, at]))
+
+
+@inner
+def list_band(near: NearRows, count: int) -> None:
+    end = 0
+    for at in range(count):
+        near.band[end] = at
+        end += is_in_band(near.table, at)

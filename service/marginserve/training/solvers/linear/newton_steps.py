@@ -1,10 +1,12 @@
-"""The compiled parts of a round of Newton's method. `newton` says what a round is."""
+"""The steps in a round of Newton's method. `newton` says what a round is."""
+
+from typing import Any
 
 import numpy as np
 
 from marginserve.core.matrix import Floats
-from marginserve.training.solvers.jit import clip, compiled, inner, larger
-from marginserve.training.solvers.linear.layout import State
+from marginserve.training.solvers.jit import clip, inner, larger
+from marginserve.training.solvers.linear.layout import Layout, State
 from marginserve.training.solvers.linear.links import penalise, unpenalise
 from marginserve.training.solvers.linear.near_rows import (
     CHANGE,
@@ -15,25 +17,38 @@ from marginserve.training.solvers.linear.near_rows import (
     UPPER,
     NearRows,
     is_in_band,
+    list_band,
 )
-from marginserve.training.solvers.linear.newton_system import solve_by_columns
+from marginserve.training.solvers.linear.newton_system import (
+    Matrices,
+    solve_by_columns,
+    solve_by_conjugate_gradients,
+    solve_by_rows,
+)
+from marginserve.training.solvers.linear.work import (
+    MIN_ITERATIONS,
+    Work,
+    can_factor,
+    conjugate_iterations,
+    prefers_rows,
+)
 from marginserve.training.solvers.problem import Problem
-from marginserve.training.solvers.rows import Rows, add_row, dot, inner_product
+from marginserve.training.solvers.rows import add_row, dot, inner_product
 
 MAX_STEPS = 60  # Per round.
 BALANCE = 1e-11  # The |Σβ| / Σ|β| that counts as 0.
+DONE, NEEDS_GRAM, NEEDS_PRODUCTS = range(3)
 
 
-@compiled
+@inner
 def open_round(
-    rows: Rows, links: Floats, problem: Problem, state: State, sigma: float, reach: float,
-    near: NearRows, gradient: Floats,
-) -> int:  # fmt: skip
+    layout: Layout, problem: Problem, state: State, sigma: float, reach: float, near: NearRows, gradient: Floats
+) -> int:
     """Set the gradient. Put in `near`, and count, the rows that move or lie within `reach` of the margin."""
     ids, _, lower, upper, softness = problem
     multipliers, residuals, plane, combination = state
-    places, near_ids, table = near
-    penalise(links, plane, gradient)
+    places, near_ids, _, table = near
+    penalise(layout.links, plane, gradient)
     gradient[-1] = 0.0
     for at in range(len(plane)):
         gradient[at] -= combination[at]
@@ -49,43 +64,57 @@ def open_round(
             table[LOWER, count], table[UPPER, count] = lower[at], upper[at]
             count += 1
         if change:
-            add_row(rows, ids[at], -change, gradient)
+            add_row(layout.rows, ids[at], -change, gradient)
             gradient[-1] -= change
     return count
 
 
-@compiled
+@inner
 def descend(
-    rows: Rows, links: Floats, near: NearRows, count: int, sigma: float, matrices: tuple[Floats, Floats, Floats],
-    vectors: Floats, state: State, tolerance: float, last_slope: float, only_step: int,
-) -> tuple[int, bool, float]:  # fmt: skip
-    """Take a round's Newton steps or, if `only_step` is not 0, just that one.
+    layout: Layout, state: State, near: NearRows, count: int, sigma: float, tolerance: float, work: Work,
+    matrices: Matrices, vectors: Floats, steps: int, status: Any,
+) -> tuple[int, int]:  # fmt: skip
+    """Take a round's Newton steps, of which `steps` are taken already. Returns how it ended, and the steps so far.
 
-    Returns the number of the last step, whether it ended the round, and the `last_slope` for the next.
-    `vectors` holds the gradient, the direction and R·direction. With empty `matrices` the caller gives the direction.
-    The minimum is reached when ‖gradient‖ is within `tolerance`, or rounding stops it from falling.
+    It is DONE when ‖gradient‖ is within `tolerance`, or rounding stops it from falling. If it needs a matrix that is
+    still empty, call it again with that one. It iterates for the directions until one costs more than factoring
+    would, and factors from then on.
     """
-    places, ids, table = near
+    rows, links, (places, ids, _, table) = layout.rows, layout.links, near
     gradient, direction, penalty, plane = vectors[0], vectors[1], vectors[2], state.plane
-    steps, is_done, balanced = max(only_step - 1, 0), False, 0.0
+    has_matrices = len(matrices.gram) + len(matrices.band_factor) > 0
+    iterates = not has_matrices and conjugate_iterations(work, len(ids)) >= MIN_ITERATIONS
+    last_slope, balanced = -np.inf, 0.0
     for multiplier in state.multipliers:
         balanced += BALANCE * abs(multiplier)
-    while not is_done and (steps < only_step or not only_step):
-        steps += 1
+    while steps < MAX_STEPS and not status.is_stopped:
         band = 0
         for at in range(count):
             band += is_in_band(table, at)
         if not band:
             _direction_with_no_band(links, gradient, balanced, sigma, direction)
-        elif len(matrices[0]):
+        elif iterates:
+            list_band(near, count)
+            most = conjugate_iterations(work, band)
+            if not solve_by_conjugate_gradients(rows, links, near, band, sigma, most, vectors) and can_factor(work):
+                return NEEDS_PRODUCTS if prefers_rows(work, band) else NEEDS_GRAM, steps
+        elif prefers_rows(work, band):
+            if not len(matrices.band_factor):
+                return NEEDS_PRODUCTS, steps
+            list_band(near, count)
+            solve_by_rows(rows, near, band, sigma, matrices, gradient, direction)
+        else:
+            if not len(matrices.gram):
+                return NEEDS_GRAM, steps
             solve_by_columns(rows, links, near, count, band, sigma, matrices, gradient, direction)
+        steps += 1
         slope, before = inner_product(gradient, direction), inner_product(gradient, gradient)
         if not slope < 0:
-            is_done = True
             break
         for at in range(count):
             table[CHANGE, at] = dot(rows, ids[at], direction) + direction[-1]
         length = _line_search(table, count, sigma, slope, penalise(links, direction, penalty))
+        penalty[-1] = 0.0  # The bias has none.
         for at in range(len(plane)):
             plane[at] += length * direction[at]
             gradient[at] += length * penalty[at]
@@ -100,11 +129,12 @@ def descend(
         is_stuck = error > before / 4 and (
             slope > -1e-24 * sigma or (band > 0 and not crossings and slope < last_slope / 4)
         )
-        is_done, last_slope = is_exact or is_stuck or steps == MAX_STEPS, slope if band and not crossings else -np.inf
-    if is_done:
-        for at in range(count):
-            state.multipliers[places[at]] = clip(table[TRIAL, at], table[LOWER, at], table[UPPER, at])
-    return steps, is_done, last_slope
+        if is_exact or is_stuck:
+            break
+        last_slope = slope if band and not crossings else -np.inf
+    for at in range(count):
+        state.multipliers[places[at]] = clip(table[TRIAL, at], table[LOWER, at], table[UPPER, at])
+    return DONE, steps
 
 
 @inner

@@ -4,30 +4,37 @@ x̃ is a row followed by 1. R is the penalty on w, from `links`; the bias has no
 factor this matrix, factor its counterpart over the rows if they are fewer than the columns, or iterate.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
-from marginserve.core.matrix import Floats, Ints
-from marginserve.training.solvers.jit import compiled, either_way, inner, unsigned
-from marginserve.training.solvers.linear.cholesky import STRIP, TILE, add_tile, factorise, new_matrix, substitute
+from marginserve.core.matrix import Floats
+from marginserve.training.solvers.jit import inner, unsigned
+from marginserve.training.solvers.linear.cholesky import TILE, add_tile, factorise, substitute
 from marginserve.training.solvers.linear.links import penalise
-from marginserve.training.solvers.linear.near_rows import IN_GRAM, SCALE, NearRows, is_in_band
+from marginserve.training.solvers.linear.near_rows import FALL, IN_GRAM, PER_BIAS, SCALE, NearRows, is_in_band
 from marginserve.training.solvers.rows import Rows, add_row, dot, entries, inner_product
 
 PANEL_ROWS = 128  # Full rows are added to the Gram matrix this many at a time.
+VECTORS = 6  # Each is as long as the plane: the gradient, the direction, and room for four more.
 
 
-@either_way
-def column_matrices(size: int) -> tuple[Floats, Floats, Floats]:
-    """Room for the Gram matrix, its factor, and a panel of rows."""
-    return new_matrix(size, size), new_matrix(size, size), new_matrix(size, PANEL_ROWS)
+class Matrices(NamedTuple):
+    """Each is empty until it is first needed."""
+
+    gram: Floats  # Σ σᵢ·x̃ᵢ·x̃ᵢᵀ over the band, with the round's σ left out.
+    gram_factor: Floats
+    panel: Floats
+    products: Floats  # The lower triangle of X·Xᵀ over all the problem's rows.
+    band_factor: Floats
 
 
 @inner
 def solve_by_columns(
     rows: Rows, links: Floats, near: NearRows, count: int, band: int, sigma: float,
-    matrices: tuple[Floats, Floats, Floats], gradient: Floats, direction: Floats,
+    matrices: Matrices, gradient: Floats, direction: Floats,
 ) -> None:  # fmt: skip
-    gram, factor, panel = matrices
+    gram, factor, panel = matrices.gram, matrices.gram_factor, matrices.panel
     width, table = len(links), near.table
     crossings = 0
     for at in range(count):
@@ -83,30 +90,17 @@ def _update_gram(rows: Rows, width: int, near: NearRows, count: int, sign: float
             waiting = 0
 
 
-@compiled
-def dense_products(rows: Rows, ids: Ints, lines: Floats, products: Floats) -> None:
-    """The lower triangle of X·Xᵀ. `lines` is room for X, and both matrices start as zeros."""
-    for at in range(len(ids)):
-        add_row(rows, ids[at], 1.0, lines[at])
-    for top in range(0, len(ids), STRIP):
-        bottom = min(top + STRIP, len(ids))
-        for left in range(0, bottom, TILE):
-            for first in range(max(top, left), bottom, TILE):
-                add_tile(lines, first, left, lines.shape[1], 1.0, products)
-
-
-@compiled
+@inner
 def solve_by_rows(
-    rows: Rows, near: NearRows, band: Ints, sigma: float, products: Floats, factor: Floats, gradient: Floats,
-    direction: Floats,
-) -> None:  # fmt: skip
+    rows: Rows, near: NearRows, size: int, sigma: float, matrices: Matrices, gradient: Floats, direction: Floats
+) -> None:
     """Solves for u, by which the band's multipliers will fall, and then w moves by -gradient - Σ uᵢ·xᵢ.
 
     (diag(1/σᵢ) + X·Xᵀ)·u = -X·gradient + (the move of b), and Σ u = -(the gradient of b).
-    `products` has the lower triangle of X·Xᵀ over all the problem's rows. There must be no links.
+    `size` rows are in the band. There must be no links.
     """
-    size = len(band)
-    falls, per_bias = np.empty(size), np.empty(size)
+    band, products, factor = near.band, matrices.products, matrices.band_factor
+    falls, per_bias = near.table[FALL], near.table[PER_BIAS]
     for row in range(size):
         known = products[near.places[band[row]]]
         for column in range(row + 1):
@@ -128,14 +122,13 @@ def solve_by_rows(
         add_row(rows, near.ids[band[row]], -falls[row] - direction[-1] * per_bias[row], direction)
 
 
-@compiled
+@inner
 def solve_by_conjugate_gradients(
-    rows: Rows, links: Floats, near: NearRows, band: Ints, sigma: float, max_iterations: int, gradient: Floats,
-    direction: Floats,
-) -> bool:  # fmt: skip
+    rows: Rows, links: Floats, near: NearRows, band_size: int, sigma: float, max_iterations: int, vectors: Floats
+) -> bool:
     """Returns whether it cut the error a hundredfold. The direction is downhill either way."""
-    size = len(gradient)
-    remainder, search, product, diagonal = np.empty(size), np.empty(size), np.empty(size), np.empty(size)
+    gradient, direction, remainder, search = vectors[0], vectors[1], vectors[2], vectors[3]
+    product, diagonal, band, size = vectors[4], vectors[5], near.band[:band_size], len(gradient)
     for at in range(size - 1):
         diagonal[at] = 1 + links[at]
     diagonal[-1] = 0.0

@@ -1,38 +1,25 @@
-"""The linear SVM: lay the rows out once, and give each problem to the solver that should cost least."""
+"""The linear SVM: lay the rows out once, for any number of problems on them."""
 
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
-from marginserve.core.matrix import Floats, Ints, Matrix
+from marginserve.core.matrix import Floats, Matrix
+from marginserve.training.solvers.batch import Batch
 from marginserve.training.solvers.compacting import without_empty_columns
-from marginserve.training.solvers.linear import coordinate_descent, newton
-from marginserve.training.solvers.linear.layout import Layout, State
-from marginserve.training.solvers.linear.links import find_links, plain_weights
-from marginserve.training.solvers.linear.rounding import summing_error
-from marginserve.training.solvers.linear.work import Work
-from marginserve.training.solvers.problem import Certificate, Problem, Solution, Watcher, stretched_violation
+from marginserve.training.solvers.linear.layout import Layout
+from marginserve.training.solvers.linear.links import find_links
+from marginserve.training.solvers.linear.methods import Weights, solve_batch
 from marginserve.training.solvers.recentring import recentred_sparse, sample_rows, typical_row
 from marginserve.training.solvers.rows import Rows, as_rows
 
 DENSE_FROM = 0.3  # The share of the cells with a value, from which dense rows are the quicker.
-# Coordinate descent is tried only if Newton's method would cost more passes than it needs on easy rows.
-EASY_PASSES = {"hinge": 100, "squared": 40}
-
-
-class Weights(NamedTuple):
-    """w, over some of the columns. It is 0 on the others."""
-
-    columns: Ints
-    values: Floats
 
 
 class LinearSolver:
-    """Prepares the rows once, for any number of problems on them."""
-
-    def __init__(self, vectors: Matrix, memory: int, links: Floats | None = None) -> None:
+    def __init__(self, vectors: Matrix, memory: int, status: Any, links: Floats | None = None) -> None:
         """Each problem may use `memory` bytes for its matrices. With `links`, the columns are differences already."""
-        self._memory, self._origin = memory, None
+        self._memory, self._status = memory, status
         if links is None and not isinstance(vectors, np.ndarray):
             vectors, self._columns = without_empty_columns(vectors)
             if vectors.size > DENSE_FROM * vectors.shape[0] * vectors.shape[1]:
@@ -40,44 +27,24 @@ class LinearSolver:
         else:
             self._columns = np.arange(vectors.shape[1])
         if links is None:
-            rows, origin, links = _simplest_form(vectors)
-            self._origin = origin if np.count_nonzero(origin) else None
+            rows, self._origin, links = _simplest_form(vectors)
         else:
-            rows = as_rows(vectors)
-        self._layout = Layout(rows, vectors.shape[0], links, np.arange(vectors.shape[1]))
+            rows, self._origin = as_rows(vectors), np.zeros(len(links))
+        self._layout = Layout.of(rows, vectors.shape[0], links)
 
-    def solve(
-        self, problem: Problem, watch: Watcher, start: Solution | None = None, max_dual: float | None = None
-    ) -> tuple[Solution, Weights]:
-        """`start` solves it with a smaller C. Past the dual objective `max_dual`, a hard margin is impossible."""
-        layout = self._layout
+    def solve(self, batch: Batch, max_dual: float | None = None) -> Weights:
+        """Past the dual objective `max_dual`, a hard margin is impossible."""
+        layout, ids, count = self._layout, batch.problems.ids, len(batch.results)
         if max_dual is None:
-            max_dual = self._max_dual() if problem.is_hard else np.inf
-        if len(problem.ids) < layout.count and not layout.rows.dense_width and not layout.is_linked:
-            layout, problem = layout.part(problem.ids), problem._replace(ids=np.arange(len(problem.ids)))
-        work, state = Work(layout, problem, self._memory), State.starting(layout, problem, start)
-        solution = None
-        if not layout.is_linked and work.descent_passes > EASY_PASSES["squared" if problem.is_squared else "hinge"]:
-            solution = coordinate_descent.solve(layout, problem, state, work.descent_passes, watch, max_dual)
-        if solution is None or (not solution.converged and solution.certificate.dual < max_dual):
-            solution = newton.solve(layout, problem, state, work, watch, max_dual)
-        return self._in_given_columns(layout, solution, summing_error(layout, problem, solution))
-
-    def _in_given_columns(self, layout: Layout, solution: Solution, rounding: float) -> tuple[Solution, Weights]:
-        assert solution.plane is not None
-        certificate, weights, shift = solution.certificate, solution.plane[:-1], 0.0
-        if layout.is_linked:
-            weights = plain_weights(layout.links, weights)
-        if self._origin is not None:
-            shift = float(np.einsum("i,i", weights, self._origin[layout.columns]))  # Not BLAS, which has threads.
-        bias, _, primal, dual, norm_squared, imbalance, stretch = certificate
-        violation, multipliers = max(stretched_violation(certificate), rounding), solution.multipliers
-        if stretch != 1:
-            weights, multipliers, norm_squared = weights * stretch, multipliers * stretch, norm_squared * stretch**2
-        certificate = Certificate((bias - shift) * stretch, violation, primal, dual, norm_squared, imbalance, stretch)
-        used = (weights != 0).nonzero()[0]
-        solution = solution._replace(multipliers=multipliers, certificate=certificate)
-        return solution, Weights(self._columns[layout.columns[used]], weights[used])
+            max_dual = self._max_dual() if batch.problems.is_hard else np.inf
+        # A pair's sparse rows leave most columns empty.
+        should_narrow = len(ids) < count * len(layout.norms) and not layout.rows.dense_width and not layout.is_linked
+        room = count * len(layout.links)
+        if should_narrow:
+            room = min(room, count + int((layout.rows.starts[1:].take(ids) - layout.rows.starts.take(ids)).sum()))
+        weights = Weights(np.zeros(count, np.int64), np.empty(room, np.int64), np.empty(room))
+        end = solve_batch(layout, self._origin, batch, should_narrow, self._memory, max_dual, self._status, weights)
+        return Weights(weights.sizes, self._columns.take(weights.columns[:end]), weights.values[:end].copy())
 
     def _max_dual(self) -> float:
         """Any dual objective D proves that the margin is at most 1/√(2D).
@@ -88,7 +55,7 @@ class LinearSolver:
         if rows.dense_width:
             reach = np.abs(rows.values).reshape(-1, rows.dense_width).max(axis=0)
         else:
-            reach = np.zeros(self._layout.width)
+            reach = np.zeros(len(self._layout.links))
             np.maximum.at(reach, rows.columns, np.abs(rows.values))
         return float(0.5e14 / reach[reach > 0].min() ** 2) if reach.any() else 0.0
 

@@ -4,60 +4,78 @@ The choices between them rest on these counts and never on a clock, so the same 
 """
 
 import math
+from typing import NamedTuple
 
+from marginserve.training.solvers.jit import inlined, inner
 from marginserve.training.solvers.linear.layout import Layout
-from marginserve.training.solvers.problem import Problem
 
 MAX_ITERATIONS = 2000  # Of conjugate gradients, for one direction.
 MIN_ITERATIONS = 30  # Where factoring costs fewer than this, iterating is not tried.
-CALL = 20_000  # The Python round a step that is not all compiled.
+# Coordinate descent is tried only if the next method would cost more passes than it needs on easy rows.
+EASY_PASSES = 100
+EASY_SQUARED_PASSES = 40
+EASY_SMO_PASSES = 30
+EASY_SMO_STEPS = 5  # For each row.
 
 
-class Work:
-    def __init__(self, layout: Layout, problem: Problem, memory: int) -> None:
-        count, width, is_dense = len(problem.ids), layout.width, bool(layout.rows.dense_width)
-        values = len(layout.rows.values) / layout.count
-        self._count, self._width, self._steps = count, width, 8 if problem.is_squared else 25
-        self._usual_band = count if problem.is_squared else min(count, width) * 2 // 3
-        self._per_row = 5 + values * (0.16 if is_dense else 0.5)  # One dot product, or one addition.
-        # The matrices are made once and then kept up to date, so each step bears a share of that.
-        of_columns = 1.5 * count * min(width * width / 30 + width, values * values / 2 + values)
-        full_product, sparse_product = width / 30, 3 + 2 * values * values / width
-        self.has_full_rows = is_dense or (full_product < sparse_product and 8 * count * width <= memory)
-        of_rows = count * count * (full_product if self.has_full_rows else sparse_product)
-        self._by_columns = of_columns / self._steps + _factoring(width) if 16 * width**2 <= memory else math.inf
-        self._rows_share = (
-            of_rows / self._steps + CALL if 16 * count**2 <= memory and not layout.is_linked else math.inf
-        )
-        self.can_factor = min(self._by_columns, self._rows_share) < math.inf
+class Work(NamedTuple):
+    """A cost is infinite if its matrices do not fit in memory."""
 
-    @property
-    def should_iterate(self) -> bool:
-        return self.conjugate_iterations(self._count) >= MIN_ITERATIONS
-
-    @property
-    def is_small(self) -> bool:
-        """Is the columns' matrix the best way at every step, and the whole fit too short to report on?"""
-        step = self._by_columns + 3 * self._count * self._per_row
-        return step < 2e6 and not self.prefers_rows(self._usual_band) and not self.should_iterate
-
-    def prefers_rows(self, band: int) -> bool:
-        """Is the band's own matrix cheaper to factor than the columns'?"""
-        return self._rows_share + _factoring(band) < self._by_columns
-
-    def conjugate_iterations(self, band: int) -> int:
-        """How many cost as much as factoring does."""
-        return int(min(self._direct(band) / (2 * band * self._per_row + 3 * self._width + CALL / 30), MAX_ITERATIONS))
-
-    @property
-    def descent_passes(self) -> float:
-        """How many passes of coordinate descent cost as much as Newton's method would."""
-        one_pass = CALL / 10 + self._count * (10 + 1.5 * self._per_row)
-        return self._steps * (1 + min(self._direct(self._usual_band) / one_pass, 300))
-
-    def _direct(self, band: int) -> float:
-        return min(self._by_columns, self._rows_share + _factoring(band))
+    width: int
+    per_row: float  # One dot product, or one addition.
+    by_columns: float  # One Newton direction from the columns' matrix.
+    rows_share: float  # A direction's share in making the rows' products.
+    has_full_rows: bool  # Are those products quicker from dense rows?
+    descent_passes: float  # The most that coordinate descent may take, or 0 if it is not worth a try.
+    smo_steps: int  # The same for SMO.
 
 
+@inner
+def estimate(layout: Layout, count: int, is_squared: bool, memory: int) -> Work:
+    """For a problem on `count` of the rows."""
+    width, is_dense = len(layout.links), layout.rows.dense_width > 0
+    values, steps = len(layout.rows.values) / len(layout.norms), 8 if is_squared else 25
+    per_row = 5 + values * (0.16 if is_dense else 0.5)
+    # The matrices are made once and then kept up to date, so each step bears a share of that.
+    of_columns = 1.5 * count * min(width * width / 30 + width, values * values / 2 + values)
+    by_columns = of_columns / steps + _factoring(width) if 16 * width * width <= memory else math.inf
+    full_product, sparse_product = 1 + width / 50, 1 + 2 * values * values / width
+    has_full_rows = is_dense or (full_product < sparse_product and 8 * count * width <= memory)
+    of_rows = count * count * (full_product if has_full_rows else sparse_product)
+    if 16 * count * count > memory or layout.is_linked:
+        of_rows = math.inf
+
+    one_pass, smo_step = 100 + count * (10 + 1.5 * per_row), 50 + 0.5 * count
+    by_rows = of_rows / steps + _factoring(count if is_squared else min(count, width) * 2 // 3)
+    by_newton = steps * (one_pass + min(by_columns, by_rows, 300 * one_pass))
+    # With no more rows than columns the products can be of full rank, which is where SMO is quick.
+    by_smo = of_rows + EASY_SMO_STEPS * count * smo_step if count <= width else math.inf
+    if by_smo < by_newton:
+        passes, easy, smo_steps = by_smo / one_pass, EASY_SMO_PASSES, int((by_newton - of_rows) / smo_step)
+    else:
+        passes, easy, smo_steps = by_newton / one_pass, EASY_SQUARED_PASSES if is_squared else EASY_PASSES, 0
+    passes = passes if passes > easy and not layout.is_linked else 0.0
+    return Work(width, per_row, by_columns, of_rows / steps, has_full_rows, passes, smo_steps)
+
+
+@inlined
+def can_factor(work: Work) -> bool:
+    return min(work.by_columns, work.rows_share) < math.inf
+
+
+@inlined
+def prefers_rows(work: Work, band: int) -> bool:
+    """Is the band's own matrix cheaper to factor than the columns'?"""
+    return work.rows_share + _factoring(band) < work.by_columns
+
+
+@inlined
+def conjugate_iterations(work: Work, band: int) -> int:
+    """How many cost as much as factoring does."""
+    direct = min(work.by_columns, work.rows_share + _factoring(band))
+    return int(min(direct / (100 + 2 * band * work.per_row + 3 * work.width), MAX_ITERATIONS))
+
+
+@inlined
 def _factoring(side: int) -> float:
-    return side**3 / 100 + 2 * side * side
+    return side * side * (side / 100 + 2)
