@@ -138,6 +138,16 @@ def test_a_file_and_its_dataframes_train_the_same_model(store, tmp_path, seed):
         assert done.model.predict(frames[0]).score.tolist() == scores
 
 
+def test_a_dataframe_gets_its_ids_back(store):
+    frame = customers().assign(account=[f"c-{at}" for at in range(300)])
+    model = marginserve.train(frame, name="churn", store=store, label="churn", id="account", C=1).model
+    later = frame[::-7].rename(columns={"account": "Account"})
+    for rows in (later, pl.DataFrame(later.to_dict("list"), strict=False)):
+        assert model.predict(rows).id.tolist() == later["Account"].tolist()
+    assert model.predict(later.drop(columns="Account")).id is None
+    assert model.predict(later[list(model.features.names)].to_numpy()).id is None
+
+
 def test_numbers_that_pandas_left_as_text(store):
     frame = customers().assign(id=[f"c-{at}" for at in range(300)])
     texts = frame.assign(income=frame["income"].map(str, na_action="ignore").fillna(" "))

@@ -84,7 +84,7 @@ class Model(Record):
         >>> marginserve.fit([[0], [4]], ["no", "yes"]).predict([[1], [3]]).label.tolist()
         ['no', 'yes']
         """
-        rows = X if isinstance(X, Encoded) else self.features.encode(X)
+        rows, ids = (X, None) if isinstance(X, Encoded) else (self.features.encode(X), self.features.ids(X))
         count, step, features = len(rows), self.block_rows, self.features
         with np.errstate(all="ignore"):  # Overflow is looked for.
             if count <= step:
@@ -97,6 +97,7 @@ class Model(Record):
             oddities = features.oddities(rows) if features.can_warn else None
             prediction = self.decision.predict(outcome, chances, oddities)
         _refuse_overflow(prediction.distance_to_boundary, 0)
+        prediction.id = ids
         return prediction
 
     def boundary_scores(self, rows: Encoded) -> Floats:

@@ -49,6 +49,7 @@ class Prediction:
         runner_up: The class whose boundary with `label` is nearest. None with two classes.
         probability: The calibrated chance that `label` is right. None for a model with no calibration.
         probabilities: The chance of each class, with a column for each of the model's `classes`.
+        id: The values in a dataframe's id column, for a model that was trained with one. Otherwise None.
         class_index: The position of `label` in the model's `classes`.
         warnings: A list of sentences for each row that has any, by the row's position.
 
@@ -75,6 +76,7 @@ class Prediction:
     class_index: Ints = field(repr=False)
     rival_index: Ints = field(repr=False)
     oddities: Oddities | None = field(repr=False)  # None if the model can never warn.
+    id: NDArray[Any] | None = field(default=None, repr=False)
 
     @cached_property
     def warnings(self) -> dict[int, list[str]]:

@@ -8,6 +8,7 @@ from itertools import accumulate, pairwise
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from marginserve.core.features.kind import Kind, Part
 from marginserve.core.features.sparse import SparseNumbers
@@ -20,11 +21,12 @@ from marginserve.core.raw.python_values import (
     column_values,
     frame_column,
     frame_names,
+    frame_series,
     is_frame,
     is_sparse,
     real_numbers,
 )
-from marginserve.core.raw.spelling import find_columns
+from marginserve.core.raw.spelling import find_columns, match_columns
 from marginserve.core.record import Record
 from marginserve.errors import DataError, Fault, RowError
 from marginserve.options import Options
@@ -134,6 +136,13 @@ class Features(Record):
         if faults:
             raise RowError(faults)
         return rows
+
+    def ids(self, source: Any) -> NDArray[Any] | None:
+        """The id column of what a Python caller passes, if that is a dataframe which has it."""
+        if not (self.id_column and is_frame(source)):
+            return None
+        (places,) = match_columns([self.id_column], frame_names(source))
+        return column_values(frame_series(source, places[0])).copy() if len(places) == 1 else None
 
     def _as_array(self, source: Any) -> Any:
         if self.sparse or (isinstance(source, np.ndarray) and source.dtype.kind in "iufc"):

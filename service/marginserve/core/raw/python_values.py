@@ -22,10 +22,13 @@ def frame_names(frame: Any) -> list[str]:
     return [str(name).strip() for name in frame.columns]
 
 
-def frame_column(frame: Any, at: int, decimal: str = ".") -> Column:
+def frame_series(frame: Any, at: int) -> Any:
     series = frame[frame.columns[at]] if hasattr(frame, "iloc") else frame.to_series(at)
-    if len(series.shape) > 1:  # pandas lets two columns have one name.
-        series = frame.iloc[:, at]
+    return frame.iloc[:, at] if len(series.shape) > 1 else series  # pandas lets two columns have one name.
+
+
+def frame_column(frame: Any, at: int, decimal: str = ".") -> Column:
+    series = frame_series(frame, at)
     is_category = str(series.dtype).lower().startswith(("categor", "enum", "dictionary"))
     return ArrayColumn(column_values(series), decimal, is_category)
 
