@@ -1,4 +1,4 @@
-"""The service under stalled clients and a long run, and what drift monitoring and the prediction log cost it."""
+"""The service under stalled clients and a long run, and what drift, the prediction log and Flask's dispatch cost it."""
 
 import socket
 import statistics
@@ -33,6 +33,8 @@ def endurance(_data):
                 yield from _throughput_lost("drift monitoring", server, bare, calls)
             with serve_ours(folder, one, flags=("--prediction-log", folder / "log")) as logging:
                 yield from _throughput_lost("the prediction log", logging, server, calls)
+            with serve_ours(folder, one, flags=("--app", "marginserve.serving.app:create_app()")) as extended:
+                yield from _throughput_lost("Flask's dispatch, with --app", extended, server, calls)
             before, sent, deadline = server.worker_mb(), 0, time.monotonic() + SOAK_SECONDS
             while sent < SOAK_REQUESTS and time.monotonic() < deadline:
                 sent += server.load(one, 10)[2]
@@ -44,7 +46,7 @@ def endurance(_data):
 
 def _throughput_lost(cause, server, without, calls):
     for size, call in calls.items():
-        costs = [1 - server.load(call, 1)[0] / without.load(call, 1)[0] for _ in range(11)]
+        costs = [1 - server.load(call, 1)[0] / without.load(call, 1)[0] for _ in range(7)]
         yield {"check": f"throughput lost to {cause}, {size}", "result": f"{statistics.median(costs):.1%}"}
 
 

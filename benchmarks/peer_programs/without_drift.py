@@ -3,5 +3,5 @@
 from marginserve.cli.main import main
 from marginserve.serving.watch.drift import DriftMonitor
 
-DriftMonitor.note = lambda *_: None
+DriftMonitor.sample = lambda *_: None
 main()

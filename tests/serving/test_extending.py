@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -108,6 +109,14 @@ def test_an_app_that_cannot_be_served_stops_with_the_cause(store, name, message)
     arguments = [MARGINSERVE, "serve", "--store", store, "--bind", f"unix:{store}.socket", "--app", name]
     result = subprocess.run([*arguments, "--workers=1"], capture_output=True, text=True, timeout=30, cwd=ROOT)
     assert result.returncode and message in result.stderr
+
+
+def test_the_manual_s_example(zoo, tmp_path):
+    write(tmp_path / "shop.py", (ROOT / "docs" / "extending.md").read_text().split("```")[1].removeprefix("python"))
+    with serving(zoo, "--app", "shop:app", PYTHONPATH=os.pathsep.join([str(tmp_path), *sys.path])) as server:
+        assert [
+            server.post("/predict", json=ONE, headers={"X-Tenant": name}).status_code for name in ("shop", "x")
+        ] == [200, 403]
 
 
 def test_under_another_server_the_variables_give_the_settings(zoo, monkeypatch, tmp_path):

@@ -102,7 +102,8 @@ class Model(Record):
 
     def boundary_scores(self, rows: Encoded) -> Floats:
         """f(x), with a column for each boundary. Give it at most `block_rows` at a time."""
-        return self._scores(rows) + self._bias_row
+        linear = self._linear_scores
+        return (linear(rows) if linear else self.scorer.scores(self.vectors(rows))) + self._bias_row
 
     def vectors(self, rows: Encoded) -> Matrix:
         """What the scorer sees."""
@@ -145,11 +146,11 @@ class Model(Record):
         return self.bias[None]
 
     @cached_property
-    def _scores(self) -> Callable[[Encoded], Floats]:
-        scorer = self.scorer
-        if isinstance(scorer, LinearScorer) and self.features.names:
-            return self.features.linear(scorer.weights)
-        return lambda rows: scorer.scores(self.vectors(rows))
+    def _linear_scores(self) -> Callable[[Encoded], Floats] | None:
+        """It must not refer to the model, which would then stay in memory until the collector next runs."""
+        if isinstance(self.scorer, LinearScorer) and self.features.names:
+            return self.features.linear(self.scorer.weights)
+        return None
 
 
 def _refuse_overflow(values: Floats, first_row: int) -> None:
