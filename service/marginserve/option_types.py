@@ -28,9 +28,8 @@ class Option:
     help: str
     default: Any = None
     shown_default: str | None = None  # In words, where the default depends on the data.
-    needs: Mapping[str, tuple[str, ...]] = field(
-        default_factory=dict
-    )  # It has no effect unless these have such values.
+    # It has no effect unless each of these other options has one of the values listed.
+    needs: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     searched: bool = False  # `train` takes several values, and chooses between them.
 
     def parse(self, name: str, value: Any) -> Any:
@@ -68,6 +67,7 @@ class OptionGroup:
 def check_names(given: Iterable[str], known: Collection[str]) -> None:
     for name in given:
         if name not in known:
+            # C is the only option in capitals.
             close = difflib.get_close_matches(name.upper() if len(name) == 1 else name.lower(), known, 1)
             raise OptionError(f"{shorten(name)} is not an option." + (f" Did you mean {close[0]}?" if close else ""))
 

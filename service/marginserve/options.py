@@ -115,7 +115,9 @@ class Options(OptionGroup):
     )
     fit_rows: int | None = option(None, Whole(10, 2**40), "Fit on a sample of about this many training rows.")
     seed: int = option(0, Whole(0, 2**63 - 1), "Of the split, the folds and the perceptron.")
-    memory_mb: int = option(1024, Whole(16, 2**30), "The most that kernel values may take up.", needs=_SVM)
+    memory_mb: int = option(
+        1024, Whole(16, 2**30), "The most that kernel values, or a linear fit's matrices, may take up.", needs=_SVM
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -26,9 +26,8 @@ def sum_by_feature(features: Features, terms: Matrix) -> Matrix:
     if not isinstance(terms, np.ndarray):
         return sparse((terms.data, owners[terms.indices], terms.indptr), (terms.shape[0], features.count))
     cells = (np.arange(len(terms))[:, None] * features.count + owners).ravel()
-    return np.asarray(np.bincount(cells, terms.ravel(), len(terms) * features.count), np.float64).reshape(
-        len(terms), -1
-    )
+    sums = np.bincount(cells, terms.ravel(), len(terms) * features.count)
+    return np.asarray(sums, np.float64).reshape(len(terms), -1)
 
 
 def reference_vector(features: Features, vectors: Matrix) -> Floats | None:
@@ -58,13 +57,13 @@ def kernel_terms(
         # (e^(a + d) - e^a) / d, in a form that neither overflows nor cancels.
         sizes = np.maximum(np.abs(changes), 1e-300)
         slopes = kernel.gamma * coefficients * np.exp(start + np.maximum(changes, 0)) * -np.expm1(-sizes) / sizes
-        return float(coefficients @ np.exp(start)), _times(rows, 2 * slopes, vectors) - _times_own(
-            rows, slopes.sum(axis=1)
-        )
+        by_column = _times(rows, 2 * slopes, vectors) - rows * rows * slopes.sum(axis=1)[:, None]
+        return float(coefficients @ np.exp(start)), by_column
     if reference is not None:  # Products need the true vectors.
         products, vectors = products + (rows @ reference)[:, None], vectors + reference
     start = kernel.coef0 + kernel.gamma * (np.zeros(len(coefficients)) if reference is None else vectors @ reference)
     ends = start + kernel.gamma * products
+    # (endᵈ - startᵈ) / (end - start), with no division.
     slopes = np.sum([ends**power * start ** (kernel.degree - 1 - power) for power in range(kernel.degree)], axis=0)
     return float(coefficients @ start**kernel.degree), _times(rows, kernel.gamma * coefficients * slopes, vectors)
 
@@ -81,7 +80,3 @@ def _times(rows: Matrix, weights: Floats, vectors: Matrix) -> Any:
     sums = product(weights, vectors[:, used])
     cells = entry_rows(rows), np.searchsorted(used, rows.indices)
     return sparse((rows.data * sums[cells], rows.indices, rows.indptr), rows.shape)
-
-
-def _times_own(rows: Any, factors: Floats) -> Any:
-    return rows * rows * factors[:, None]

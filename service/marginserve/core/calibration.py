@@ -42,7 +42,7 @@ class Softmax:
     multiclass: str
     weights: Floats
     offsets: Floats  # For each class.
-    winner_bonus: float
+    winner_bonus: float  # Added to the logit of the class that the vote chose.
     keeps_winner: bool  # The label is always the likeliest class.
 
     def chances(self, scores: Floats, winners: Ints) -> Floats:
@@ -67,12 +67,16 @@ class Softmax:
 
 Calibration: TypeAlias = Curve | Softmax
 
-_AGAINST = np.array([-1.0, 1.0])
+_AGAINST = np.array([-1.0, 1.0])  # Turns the positive class's log-odds into those against each class.
 _ONE = np.array(1.0)  # NumPy takes longer to convert a Python number than to add it to one row's.
 
 
 def signs_of_strength(scores: Floats, class_count: int, multiclass: str) -> list[Floats]:
-    """Each has a column for each class."""
+    """Two measures of how well each class did, each with a column for each class.
+
+    Against the rest: its score, and that score where it is positive. In pairs: its score in its worst contest, and
+    the mean over its contests of how much it lost by.
+    """
     if multiclass == "rest":
         return [scores, np.maximum(scores, 0)]
     pairs, signs = _contest_tables(class_count)
@@ -84,6 +88,7 @@ def signs_of_strength(scores: Floats, class_count: int, multiclass: str) -> list
 
 @cache
 def _contest_tables(class_count: int) -> tuple[Ints, Any]:
+    """By rival and class: their boundary, and the sign that turns its score in favour of the class."""
     first, second = np.triu_indices(class_count, 1)
     pairs, signs = np.empty((2, class_count - 1, class_count), np.int64)
     pairs[second - 1, first] = pairs[first, second] = np.arange(len(first))

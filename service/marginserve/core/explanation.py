@@ -22,7 +22,9 @@ TOP_VECTORS = 5
 def explain(model: Model, rows: Encoded, prediction: Prediction) -> list[dict[str, Any]]:
     """One explanation per row, as JSON data."""
     explanations: list[dict[str, Any]] = [{}] * len(rows)
-    contests, step = prediction.class_index * len(model.classes) + prediction.rival_index, model.scorer.block_rows
+    # Rows with the same winner and rival have the same boundaries, and are explained together.
+    contests = prediction.class_index * len(model.classes) + prediction.rival_index
+    step = model.scorer.block_rows
     for contest in np.unique(contests).tolist():
         members = np.flatnonzero(contests == contest)
         for block in np.split(members, range(step, len(members), step)):
@@ -65,6 +67,7 @@ def _explain_kernel(
     """Two accounts of the same score: by feature, and by support vector."""
     features, vectors = model.features, model.vectors(rows)
     places, by_vector = scorer.terms(vectors, *pair)
+    # A vector's coefficients skip its own class, so to the first class the second is one column earlier.
     rivals = np.where(places < scorer.class_starts[pair[1]], pair[1] - 1, pair[0])
     reference, coefficients = reference_vector(features, scorer.vectors), sign * scorer.coefficients[places, rivals]
     at_reference, by_column = kernel_terms(scorer.kernel, scorer.vectors[places], coefficients, vectors, reference)

@@ -17,6 +17,8 @@ from marginserve.core.support import Evidence, Supports
 from marginserve.core.voting import Outcome
 from marginserve.errors import Fault, RowError
 
+MAX_BLOCK_SCORES = 2**19  # Rows times boundaries, which bounds the memory that a batch takes.
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model(Record):
@@ -115,11 +117,11 @@ class Model(Record):
 
     @cached_property
     def block_rows(self) -> int:
-        return max(1, min(self.scorer.block_rows, 2**19 // len(self.bias)))
+        return max(1, min(self.scorer.block_rows, MAX_BLOCK_SCORES // len(self.bias)))
 
     @cached_property
     def row_cost(self) -> int:
-        """Roughly the multiplications that scoring a row takes."""
+        """Roughly the multiplications that scoring a row takes. A kernel value counts as 40, and a boundary as 100."""
         vectors = self.scorer.vectors if isinstance(self.scorer, KernelScorer) else np.empty((0, 0))
         return int(vectors.size + 40 * vectors.shape[0] + 100 * len(self.bias))
 
@@ -135,7 +137,7 @@ class Model(Record):
 
     def _decide(self, rows: Encoded, first_row: int, every_class: bool) -> tuple[Outcome, Floats | None]:
         scores = self.boundary_scores(rows)
-        if len(self.bias) > 1:  # A vote could hide it.
+        if len(self.bias) > 1:  # The vote could hide a score that overflowed.
             _refuse_overflow(scores, first_row)
         outcome = self.decision.decide(scores)
         return outcome, self.decision.chances(scores, outcome.winner, every_class)

@@ -36,6 +36,7 @@ def shared_words(texts: list[str]) -> list[str]:
     """Those that many different texts have, in lower case, and none with a digit."""
     part = Passages(np.array(list(dict.fromkeys(texts)), dtype=object).reshape(-1, 1))
     hashes, rows, starts, stops = map(np.concatenate, zip(*(_words_of(part, run) for run in part.runs()), strict=True))
+    # A key is a hash above a row's number, so that a word counts once in each text.
     keys, places = np.unique(hashes.astype(np.int64) << 31 | rows, return_index=True)
     _, firsts, counts = np.unique(keys >> 31, return_index=True, return_counts=True)
     chosen = places[firsts[counts >= max(LEAST_TEXTS, LEAST_SHARE * len(part.texts))]]
@@ -46,6 +47,7 @@ def shared_words(texts: list[str]) -> list[str]:
 def _phrases(block: Block, values: Floats) -> tuple[Any, Ints, Ints, Floats]:
     """Cells, starts, stops and values of the words. With no spaces, characters that push the same way are one."""
     sizes, cells = np.abs(values), block.word_cells
+    # Over half the mean size in its cell.
     is_strong = 2 * sizes * np.bincount(cells)[cells] > np.bincount(cells, sizes)[cells]
     pushes = np.sign(values) * is_strong
     is_first = np.ones(len(values), dtype=bool)

@@ -67,9 +67,7 @@ class Categories(Kind):
 
     def unseen(self, part: Ints) -> dict[str, Ints]:
         is_unseen = self._is_unseen.take(part)
-        if not np.count_nonzero(is_unseen):
-            return {}
-        return {self.names[at]: np.flatnonzero(is_unseen[:, at]) for at in np.flatnonzero(is_unseen.any(axis=0))}
+        return self._rows_by_feature(is_unseen) if np.count_nonzero(is_unseen) else {}
 
     def blank(self) -> Ints:
         return self._firsts[None, :] + GAP
@@ -107,6 +105,7 @@ class Categories(Kind):
         return super().describe(at) | ({"type": "boolean"} if self._is_boolean(at) else {"categories": known})
 
     def hashable_values(self, part: Ints) -> Matrix:
+        """An unseen value and a gap get numbers that no checksum can be."""
         by_code = [(-1, -2, *(zlib.crc32(text.encode()) for text in texts)) for texts in self.categories]
         return np.concatenate(by_code, dtype=np.float64).take(part)
 
@@ -121,7 +120,8 @@ class Categories(Kind):
         return {"bins": np.where(self._is_unseen, ODD_BIN, bins), "commonest": commonest}
 
     def usual(self, summary: Summary, at: int) -> dict[str, Any]:
-        text = (*self.categories[at], "")[summary["commonest"][at]]
+        position = summary["commonest"][at]
+        text = "" if position == GAP else self.categories[at][position]
         return {"typical": text == "true" if self._is_boolean(at) else text}
 
     def drift_bins(self, summary: Summary, part: Ints, watched: Ints) -> Ints:
@@ -195,17 +195,29 @@ def _discover(name: str, column: Column, spellings: Spellings) -> tuple[tuple[st
     totals: Counter[str] = Counter()
     for text, meaning in meanings.items():
         totals[meaning] += counts[text]
-    slips = spellings.correct_slips(totals, lambda text: (*_as_typed(text), loose(text))[0])
+    slips = spellings.correct_slips(totals, _slip_key)
     meanings = {text: slips.get(meaning, meaning) for text, meaning in meanings.items()}
     spellings.note_merges(shorten(name), counts, meanings)
-    positions = {meaning: at for at, meaning in enumerate(sorted(set(meanings.values())))}
+    categories = tuple(sorted(set(meanings.values())))
+    return categories, _aliases(meanings, categories)
+
+
+def _aliases(meanings: dict[str, str], categories: Sequence[str]) -> dict[str, int]:
+    """`meanings` has the category of each spelling. An alias that two categories could claim is left out."""
+    positions = {category: at for at, category in enumerate(categories)}
     claims: dict[str, set[int]] = {}
     for text, meaning in meanings.items():
         typed = _as_typed(meaning)
         is_taken = typed and typed[0] != meaning and typed[0] in positions  # By a category of just that spelling.
         for alias in (loose(text), *(() if is_taken else typed)):
             claims.setdefault(alias, set()).add(positions[meaning])
-    return tuple(positions), {alias: found.pop() for alias, found in sorted(claims.items()) if len(found) == 1}
+    return {alias: found.pop() for alias, found in sorted(claims.items()) if len(found) == 1}
+
+
+def _slip_key(text: str) -> str:
+    """The same for 00501 and 501, and for Yes and yes."""
+    typed = _as_typed(text)
+    return typed[0] if typed else loose(text)
 
 
 def _tidy(text: str, is_whole: bool) -> str:

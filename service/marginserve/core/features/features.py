@@ -204,7 +204,7 @@ class Features(Record):
         return [slice(*ends) for ends in pairwise(accumulate((kind.width for kind in self.kinds), initial=0))]
 
     def column_name(self, column: int) -> str:
-        kind, span = next(each for each in zip(self.kinds, self.spans, strict=True) if column < each[1].stop)
+        kind, span = next((kind, span) for kind, span in zip(self.kinds, self.spans, strict=True) if column < span.stop)
         return kind.column_name(column - span.start)
 
     def linear(self, weights: Matrix) -> Callable[[Encoded], Floats]:

@@ -151,8 +151,12 @@ class Kind(Record, ABC):
         return cls(**values)
 
     def _gap_faults(self, gaps: Mask) -> list[Fault]:
-        refused = np.flatnonzero(gaps.any(axis=0) & ~np.array(self.nullable)).tolist()
-        return [Fault(np.flatnonzero(gaps[:, at]), self.names[at], NO_GAPS) for at in refused]
+        refused = self._rows_by_feature(gaps & ~np.array(self.nullable))
+        return [Fault(rows, name, NO_GAPS) for name, rows in refused.items()]
+
+    def _rows_by_feature(self, is_marked: Mask) -> dict[str, Ints]:
+        """The rows of the marked cells, for each feature that has any."""
+        return {self.names[at]: np.flatnonzero(is_marked[:, at]) for at in np.flatnonzero(is_marked.any(axis=0))}
 
 
 def json_type(value: Any) -> str:

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from marginserve.core.binning import ODD_BIN, decile_edges
+from marginserve.core.binning import decile_edges, value_bins
 from marginserve.core.features.forms import Form, form_from_plain, form_to_plain, learn_form
 from marginserve.core.features.kind import Kind, Summary, json_type
 from marginserve.core.features.ramps import Ramps
@@ -82,9 +82,7 @@ class Numbers(Kind):
             return {}
         least, most = self._limit_rows
         is_far = (part < least) | (part > most)
-        if not np.count_nonzero(is_far):
-            return {}
-        return {self.names[at]: np.flatnonzero(is_far[:, at]) for at in np.flatnonzero(is_far.any(axis=0))}
+        return self._rows_by_feature(is_far) if np.count_nonzero(is_far) else {}
 
     def filled(self, part: Floats) -> Floats:
         return part if self.fills is None else np.where(np.isnan(part), self.fills, part)
@@ -116,7 +114,8 @@ class Numbers(Kind):
     def contributions(self, part: Floats, weights: Floats) -> list[dict[str, float]]:
         """Ramps count from their mean, as standardised numbers do, and not from the lowest value."""
         terms = (dense(self.vectorise(part)) - self._centre) * weights
-        table = np.add.reduceat(terms[:, : self._form_width], np.unique(self.owners, return_index=True)[1], axis=1)
+        _, first_columns = np.unique(self.owners, return_index=True)
+        table = np.add.reduceat(terms[:, : self._form_width], first_columns, axis=1)
         table[:, self.flagged] += terms[:, self._form_width :]
         return [dict(zip(self.names, row, strict=True)) for row in table.tolist()]
 
@@ -129,7 +128,7 @@ class Numbers(Kind):
     def summarise(self, part: Floats) -> Summary:
         """`ranges` has the 1st and 99th percentiles."""
         columns = [column[~np.isnan(column)] for column in np.sort(part.T, axis=1)]
-        marks = np.array([_percentiles(values) for values in columns])
+        marks = np.array([_low_middle_high(values) for values in columns])
         edges = np.array([decile_edges(values) for values in columns])
         return {"medians": marks[:, 1].copy(), "ranges": marks[:, ::2].copy(), "edges": edges}
 
@@ -137,8 +136,7 @@ class Numbers(Kind):
         return {"typical": float(summary["medians"][at]), "range": summary["ranges"][at].tolist()}
 
     def drift_bins(self, summary: Summary, part: Floats, watched: Ints) -> Ints:
-        values = part[:, watched]
-        return np.where(np.isnan(values), ODD_BIN, (values[:, :, None] > summary["edges"][watched]).sum(axis=2))
+        return value_bins(part[:, watched], summary["edges"][watched])
 
     def to_plain(self) -> dict[str, Any]:
         return super().to_plain() | {"form": form_to_plain(self.form)}
@@ -186,6 +184,6 @@ def _extremes(rows: Floats) -> tuple[Floats, Floats]:
     return np.fmin.reduce(few), np.fmax.reduce(few)
 
 
-def _percentiles(ordered: Floats) -> Floats:
+def _low_middle_high(ordered: Floats) -> Floats:
     count = len(ordered)
     return ordered[[count // 100, count // 2, -1 - count // 100]] if count else np.zeros(3)

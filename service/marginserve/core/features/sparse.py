@@ -41,9 +41,8 @@ class SparseNumbers(Kind):
         rows = sparse(cells.plain_numbers())
         if all_finite(rows.data):
             return rows, []
-        return rows, [
-            Fault(np.unique(entry_rows(rows)[~np.isfinite(rows.data)]), None, f"has a value that {NOT_A_NUMBER}")
-        ]
+        refused = np.unique(entry_rows(rows)[~np.isfinite(rows.data)])
+        return rows, [Fault(refused, None, f"has a value that {NOT_A_NUMBER}")]
 
     def type_fault(self, at: int, value: Any) -> str | None:
         return None if type(value) in self.json_types else f"must be a number, not {json_type(value)}"

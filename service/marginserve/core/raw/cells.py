@@ -48,9 +48,10 @@ class ColumnCells(Cells):
         return self._columns[at]
 
     def plain_numbers(self) -> Floats:
-        columns, step = [column.plain_numbers for column in self._columns], 2**16 // len(self._columns) + 512
+        columns = [column.plain_numbers for column in self._columns]
         rows = np.empty((len(columns[0]), len(columns)))
-        for start in range(0, len(rows), step):  # Turning columns into rows is twice as quick within the cache.
+        step = 2**16 // len(columns) + 512  # Turning columns into rows is twice as quick within the cache.
+        for start in range(0, len(rows), step):
             rows[start : start + step] = np.array([column[start : start + step] for column in columns]).T
         return rows
 

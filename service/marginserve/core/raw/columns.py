@@ -24,7 +24,7 @@ class Distinct(NamedTuple):
     """Row i is spelled spellings[codes[i]]. Working on each spelling once is what makes long columns cheap."""
 
     codes: Ints
-    spellings: list[str]  # One may stand twice.
+    spellings: list[str]  # Not always unique: 3 and "3" are two cells with one spelling.
 
     def counts(self) -> Counter[str]:
         totals: Counter[str] = Counter()
@@ -133,9 +133,8 @@ class ArrayColumn(Column):
         kinds = self._types - {NoneType}
         if any(issubclass(kind, list | tuple | dict | set | np.ndarray) for kind in kinds):
             return "nested"
-        if self._values.dtype.kind in "mM" or any(
-            hasattr(kind, "isoformat") or hasattr(kind, "days") for kind in kinds
-        ):
+        has_times = any(hasattr(kind, "isoformat") or hasattr(kind, "days") for kind in kinds)
+        if has_times or self._values.dtype.kind in "mM":
             return "date"
         return "boolean" if kinds and kinds <= {bool, np.bool_} else None
 
@@ -152,7 +151,7 @@ class ArrayColumn(Column):
         if self._values.dtype.kind in "biuf":
             values, codes = np.unique(self._values, return_inverse=True)
             return Distinct(codes, [spell(value) for value in values.tolist()])
-        # To a dictionary True is 1, and a list is no key at all.
+        # Other types are spelled first, since a dictionary takes True for 1 and cannot hold a list.
         cells = self._cells if self._types <= {str, int, float, NoneType} else [spell(cell) for cell in self._cells]
         places = {cell: at for at, cell in enumerate(dict.fromkeys(cells))}
         codes = np.fromiter(map(places.__getitem__, cells), np.int64, len(cells))

@@ -9,9 +9,16 @@ _GROUP_MARKS = {".": ", '’", ",": ". '’"}
 _TO_PLAIN = {mark: str.maketrans(mark, ".", groups) for mark, groups in _GROUP_MARKS.items()}
 _FORMS = {
     mark: re.compile(
-        rf"""([-+]?) (?:[$€£¥]\ ?)? ([-+]?) (\()? [$€£¥]?
-        ( (?: [0-9]* | [1-9][0-9]{{0,2}} (?:[{groups}][0-9]{{3}})+ ) (?:[{mark}][0-9]*)? (?:[eE][-+]?[0-9]+)? )
-        (?:\ ?([$€£¥%]))? (?(3)\)|(-?))""",
+        rf"""
+        ([-+]?) (?:[$€£¥]\ ?)? ([-+]?)  # A sign, on either side of a currency.
+        (\()? [$€£¥]?  # The bracket of a debt.
+        (
+            (?: [0-9]* | [1-9][0-9]{{0,2}} (?:[{groups}][0-9]{{3}})+ )  # The whole part, plain or in thousands.
+            (?:[{mark}][0-9]*)? (?:[eE][-+]?[0-9]+)?
+        )
+        (?:\ ?([$€£¥%]))?  # The unit.
+        (?(3)\)|(-?))  # The closing bracket if one was opened, or else a minus behind.
+        """,
         re.VERBOSE,
     )
     for mark, groups in _GROUP_MARKS.items()

@@ -1,5 +1,6 @@
 """Raw values as text: which spellings mean a gap, and which are slips for another."""
 
+import math
 import re
 import unicodedata
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -7,10 +8,9 @@ from dataclasses import dataclass, field
 
 from marginserve.errors import DataError, counted, listing, shorten
 
+_SPREADSHEET_ERRORS = ("#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!")
 # Compared after `fold`. "None" is left out: it is a real category too often.
-GAP_WORDS = frozenset({"", "?", "na", "n/a", "nan", "null", "\\n"}) | {
-    *("#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!")  # A spreadsheet's errors.
-}
+GAP_WORDS = frozenset({"", "?", "na", "n/a", "nan", "null", "\\n", *_SPREADSHEET_ERRORS})
 
 
 def spell(value: object) -> str:
@@ -19,9 +19,11 @@ def spell(value: object) -> str:
         return value.strip() if value.isascii() else unicodedata.normalize("NFC", value.strip())
     if isinstance(value, bytes):
         return spell(value.decode(errors="backslashreplace"))
-    if isinstance(value, float) and (value != value or value.is_integer()):
-        return "" if value != value else str(int(value))
-    return "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+    if isinstance(value, float):
+        return "" if math.isnan(value) else str(int(value) if value.is_integer() else value)
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    return "" if value is None else str(value)
 
 
 def fold(text: str) -> str:

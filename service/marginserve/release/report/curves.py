@@ -1,10 +1,12 @@
 """The report's curves: what the test rows' scores are good for, and what each number does in a model on ramps."""
 
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from marginserve.core.explanation import contest_weights
+from marginserve.core.features.sparse import SparseNumbers
 from marginserve.core.matrix import Floats, dense
 from marginserve.core.model import Model
 from marginserve.core.scorers import LinearScorer
@@ -30,7 +32,7 @@ def of_the_test(trained: Trained, threshold_probability: float | None) -> list[C
     if len(trained.model.classes) > 2:
         return [_calibration(answers, None)]
     positive, cuts = trained.model.classes[0], Cuts.of(answers.chances[:, 0], answers.labels == 0)
-    own = 100 * (threshold_probability or 0)
+    threshold = 100 * (threshold_probability or 0)
     shares = cuts.named / cuts.named[-1]
     by_threshold = {"precision": (cuts.values, cuts.precision), "recall": (cuts.values, cuts.recall)}
     return [
@@ -40,7 +42,7 @@ def of_the_test(trained: Trained, threshold_probability: float | None) -> list[C
             "%",
             by_threshold,
             f"Of calling a row {positive}. The dashed line is where this model does so.",
-            [(own, 0), (own, 100)],
+            [(threshold, 0), (threshold, 100)],
         ),
         _calibration(answers, positive),
         _chart(
@@ -75,9 +77,9 @@ def of_the_features(trained: Trained) -> list[Chart]:
     if found is None or not isinstance(model.scorer, LinearScorer):
         return []
     (kind, ramps), (lines, caption) = found, _class_lines(model, model.scorer)
-    names = kind.names or [
-        kind.column_name(column).split()[0] for column in np.unique(ramps.owners, return_index=True)[1]
-    ]
+    names: Sequence[str] = kind.names
+    if isinstance(kind, SparseNumbers):
+        names = [str(index) for index in range(kind.first_index, kind.last_index + 1)]
     places = {each.feature: at for at, each in enumerate(trained.importance)}
     curves = {}
     for at in sorted(range(len(names)), key=lambda at: places.get(names[at], len(places)))[:MAX_FEATURES]:
@@ -115,10 +117,8 @@ def _class_lines(model: Model, scorer: LinearScorer) -> tuple[dict[Any, Floats],
 def _calibration(answers: Answers, positive: object) -> Chart:
     """Of the positive class or, with none, of the label."""
     if positive is None:
-        said, happened = (
-            answers.chances[np.arange(len(answers.labels)), answers.winners],
-            answers.winners == answers.labels,
-        )
+        said = answers.chances[np.arange(len(answers.labels)), answers.winners]
+        happened = answers.winners == answers.labels
     else:
         said, happened = answers.chances[:, 0], answers.labels == 0
     groups = np.array_split(np.argsort(said), int(np.clip(len(said) // 20, 1, 10)))

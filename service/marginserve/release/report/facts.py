@@ -35,7 +35,9 @@ def class_words(manifest: Manifest) -> list[tuple[str, list[str]]]:
 
 
 def search_score(search: Search, score: float | None) -> str:
-    return "-" if score is None else f"{score:.1%}" if "accuracy" in search.metric else f"{score:.3f}"
+    if score is None:
+        return "-"
+    return f"{score:.1%}" if "accuracy" in search.metric else f"{score:.3f}"
 
 
 def some(values: Sequence[object], room: int = LINE) -> str:
@@ -82,18 +84,23 @@ def _columns(manifest: Manifest) -> Iterator[Fact]:
     reasons = source.left_out | {name: flag for name in source.columns if name in unused and name not in accounted_for}
     if reasons:
         left_out = [f"{name} ({reason})" for name, reason in reasons.items()]
-        whole, brief = (
-            f" --features can take {names} all the same." if names else ""
-            for names in (", ".join(source.usable), some(source.usable, LINE // 2))
-        )
-        yield Fact("Left out", f"{', '.join(left_out)}.{whole}", f"{some(left_out)}.{brief}")
+        whole, brief = f"{', '.join(left_out)}.", f"{some(left_out)}."
+        if source.usable:
+            hint = " --features can take {} all the same."
+            whole += hint.format(", ".join(source.usable))
+            brief += hint.format(some(source.usable, LINE // 2))
+        yield Fact("Left out", whole, brief)
 
 
 def _notes(manifest: Manifest) -> Iterator[Fact]:
     notes = manifest.source.notes
     for at, note in enumerate(notes, 1):
-        more = f" The full report has {counted(len(notes) - at, 'more note')}." * (at == MAX_BRIEF_NOTES < len(notes))
-        yield Fact("Note", note, note + more if at <= MAX_BRIEF_NOTES else None)
+        if at > MAX_BRIEF_NOTES:
+            yield Fact("Note", note)
+        elif at == MAX_BRIEF_NOTES < len(notes):
+            yield Fact("Note", note, f"{note} The full report has {counted(len(notes) - at, 'more note')}.")
+        else:
+            yield _in_both("Note", note)
 
 
 def _choices(manifest: Manifest) -> Iterator[Fact]:

@@ -28,7 +28,6 @@ def render_page(trained: Trained, manifest: Manifest) -> str:
         charts=[chart for chart in pictures if chart],
         weights=charts.largest_weights(trained.model),
         words=facts.class_words(manifest),
-        warnings=manifest.warnings,
         measures=manifest.test and text.measures_sentence(manifest.test),
         feature_curves=curves.of_the_features(trained),
         trials=manifest.search and charts.leaderboard(manifest.search),

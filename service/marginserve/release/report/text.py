@@ -14,6 +14,7 @@ INDENT = 10
 WIDTH = INDENT + LINE
 MAX_BRIEF_CLASSES = 4  # With more, a version's report names only the weakest.
 MAX_MATRIX_CLASSES = 30
+LEAST_RISE = 0.0005  # In log loss, for a feature to matter. The page shows a smaller one as 0.000.
 
 
 def version_report(manifest: Manifest, page: Path | None = None) -> str:
@@ -24,12 +25,12 @@ def version_report(manifest: Manifest, page: Path | None = None) -> str:
     if len(manifest.model.classes) <= MAX_BRIEF_CLASSES:
         for label, words in class_words(manifest):
             lines += _headed("Words", f"{label}: {some(words, LINE - len(label) - 2)}")
-    matter = [each.feature for each in manifest.importance[:5] if each.log_loss_rise >= 0.0005]
+    matter = [each.feature for each in manifest.importance[:5] if each.log_loss_rise >= LEAST_RISE]
     if matter and len(manifest.importance) > 1:
         lines += _headed("Matters", f"most first: {some(matter, LINE - 12)}")
     lines += ["", *(_test_in_brief(manifest.test) if manifest.test else ["No rows were held out to test."])]
     lines += ["", f"Report: {page}"] if page else []
-    for warning in warnings_of(manifest):
+    for warning in _warnings(manifest):
         lines += ["", *_wrapped(f"Warning: {warning}")]
     return "\n".join(lines)
 
@@ -38,7 +39,7 @@ def _test_in_brief(result: Evaluation) -> list[str]:
     lines = [*_wrapped(f"Test accuracy {accuracy_sentence(result)}"), *_wrapped(measures_sentence(result))]
     if len(result.classes) <= MAX_BRIEF_CLASSES:
         table = _class_table(result, with_matrix=True)
-        return lines + (table if _columns(table[0]) <= WIDTH else _class_table(result, with_matrix=False))
+        return lines + (table if _display_width(table[0]) <= WIDTH else _class_table(result, with_matrix=False))
     missed = sorted((each.recall, str(each.label)) for each in result.classes if each.recall not in (None, 1))
     if missed:
         weakest = [f"{label} {percent(recall)}" for recall, label in missed[:3]]
@@ -56,7 +57,7 @@ def _wrapped(text: str, indent: int = 0) -> list[str]:
     return textwrap.wrap(text, WIDTH, subsequent_indent=" " * indent, break_long_words=False, break_on_hyphens=False)
 
 
-def warnings_of(manifest: Manifest) -> list[str]:
+def _warnings(manifest: Manifest) -> list[str]:
     """A manifest of format 1 has only those of its test."""
     return manifest.test.warnings if manifest.format == 1 and manifest.test else manifest.warnings
 
@@ -115,14 +116,16 @@ def percent(share: float | None) -> str:
 
 def text_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> list[str]:
     cells = [[str(cell) for cell in row] for row in [header, *rows]]
-    widths = [max(map(_columns, column)) for column in zip(*cells, strict=True)]
+    widths = [max(map(_display_width, column)) for column in zip(*cells, strict=True)]
     lines = []
     for row in cells:
-        gaps = [" " * (width - _columns(cell)) for cell, width in zip(row, widths, strict=True)]
-        lines.append("  ".join([row[0] + gaps[0], *map(str.__add__, gaps[1:], row[1:])]))
+        (name, name_pad), *figures = [
+            (cell, " " * (width - _display_width(cell))) for cell, width in zip(row, widths, strict=True)
+        ]
+        lines.append("  ".join([name + name_pad, *(pad + figure for figure, pad in figures)]))
     return lines
 
 
-def _columns(text: str) -> int:
+def _display_width(text: str) -> int:
     """In a terminal, a character of Chinese or Japanese takes two."""
     return len(text) + sum(unicodedata.east_asian_width(each) in "WF" for each in text)
