@@ -41,7 +41,10 @@ class Selection(OptionGroup):
     """Which parts of the data to learn from. A column is a name, or a position from 1."""
 
     label: str | None = option(
-        None, Text("COLUMN"), "A name, or a position from 1.", shown_default="label, class, target or the last"
+        None,
+        Text("COLUMN"),
+        "A name, or a position from 1.",
+        shown_default="the live version's; label, class, target or the last",
     )
     features: tuple[str, ...] = option((), Names(), "Use these columns only, in this order.")
     ignore: tuple[str, ...] = option((), Names(), "Leave these columns out.")

@@ -30,6 +30,16 @@ def test_the_inputs_stay_as_they_were(store, change):
     assert "id" in second["model"]["ignored_columns"]
 
 
+def test_the_label_need_not_be_named_again(store):
+    frame = customers().assign(called=np.where(np.arange(300) % 3, "yes", "no"))
+    train(frame, store, "--label", "churn", "--ignore", "called")
+    second = train(frame, store, "--force")
+    assert second["source"]["label"] == "churn"
+    assert train(frame, store, "--force", "--fresh")["source"]["label"] == "called"
+    train(frame, store, "--force", "--label", "churn")
+    assert train(frame, store, "--force", "--ignore", "churn")["source"]["label"] == "called"
+
+
 def test_a_week_with_no_gaps_goes_live(store):
     train(customers(), store)
     assert train(customers(seed=1).dropna(), store)["held_back"] == []

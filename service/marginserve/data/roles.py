@@ -45,6 +45,7 @@ class Roles:
     table: Table
     selection: Selection
     live: Features | None  # What callers rely on.
+    live_label: str | None = None
     left_out: dict[str, str] = field(default_factory=dict)
     usable: list[str] = field(default_factory=list)
 
@@ -65,6 +66,7 @@ class Roles:
         self._splitters = {table.positions([name])[0]: reason for reason, name in splitters.items() if name}
         self._id_column, self._id_places = self._find_id()
         self._splitters = dict.fromkeys(self._id_places, THE_ID) | self._splitters
+        self._given_label = self._find_given_label()
 
     @property
     def spelled(self) -> list[int]:
@@ -76,7 +78,7 @@ class Roles:
         *nameless, last = self._label_candidates()
         # A separator at the end of every line makes a column with no name and no values.
         label = next((at for at in nameless if any(batch.column(at).distinct.spellings)), last)
-        if not self.selection.label:
+        if not self._given_label:
             label = self._beside_text(label, batch)
         if label in self._wanted:
             raise DataError(f"{shorten(self._names[label])} is the label, so it cannot be in --features too.")
@@ -84,7 +86,7 @@ class Roles:
             raise DataError(
                 f"{shorten(self._names[label])} cannot be both the id and the label. --label names another."
             )
-        if not self.selection.label:
+        if not self._given_label:
             self.table.notes.append(f"Took {shorten(self._names[label])} as the label. --label names another column.")
         self._check_named_once([label])
         return label
@@ -129,11 +131,21 @@ class Roles:
             return self._names[named[0]], named
         return inherited, places
 
+    def _find_given_label(self) -> list[int]:
+        """Where --label is or else, unless a flag gives that column another role, the live version's label."""
+        if self.selection.label:
+            return self.table.positions([self.selection.label])
+        if not (self.live_label and self.table.has_header):
+            return []
+        (places,) = match_columns([self.live_label], self.table.names)
+        taken = {*self._wanted, *self._ignored, *self._named_kinds, *self._splitters}
+        return places if len(places) == 1 and places[0] not in taken else []
+
     def _label_candidates(self) -> list[int]:
         """The last counts unless an earlier one has values."""
         names = self.table.names
-        if self.selection.label:
-            return self.table.positions([self.selection.label])
+        if self._given_label:
+            return self._given_label
         named = [at for at, name in enumerate(names) if fold(name) in _LABEL_NAMES]
         last_named = max((at for at, name in enumerate(names) if name != numbered_name(at)), default=0)
         return named if len(named) == 1 else list(range(len(names) - 1, max(last_named, len(names) - 10) - 1, -1))

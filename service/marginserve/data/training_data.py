@@ -37,7 +37,9 @@ class TrainingData(NamedTuple):
     dated: Dated | None = None  # If a column of dates was left out.
 
 
-def read_training_data(data: Data, reading: Reading, selection: Selection, live: Model | None = None) -> TrainingData:
+def read_training_data(
+    data: Data, reading: Reading, selection: Selection, live: Model | None = None, live_label: str | None = None
+) -> TrainingData:
     """What callers of the `live` model rely on is inherited, unless the selection says otherwise."""
     spellings = Spellings(reading.missing, selection.literal)
     hints = Hints([*selection.features, *filter(None, [selection.label])], gap_words=spellings.gap_words)
@@ -45,7 +47,7 @@ def read_training_data(data: Data, reading: Reading, selection: Selection, live:
         opened = open_data(data, reading, hints)
         spellings = Spellings(reading.missing, selection.literal, opened.notes)
         if isinstance(opened, Table):
-            return _read_table(opened, selection, spellings, live)
+            return _read_table(opened, selection, spellings, live, live_label)
         return _read_libsvm(opened, selection, spellings, live)
 
 
@@ -83,8 +85,10 @@ def _read_libsvm(file: "LibsvmFile", selection: Selection, spellings: Spellings,
     )
 
 
-def _read_table(table: Table, selection: Selection, spellings: Spellings, live: Model | None) -> TrainingData:
-    roles = Roles(table, selection, live.features if live else None)
+def _read_table(
+    table: Table, selection: Selection, spellings: Spellings, live: Model | None, live_label: str | None
+) -> TrainingData:
+    roles = Roles(table, selection, live.features if live else None, live_label)
     batch: TableBatch = table.whole(roles.spelled, keep_blank=False)
     label = roles.find_label(batch)
     column = batch.column(label)

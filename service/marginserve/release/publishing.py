@@ -144,7 +144,7 @@ class Publisher:
         from marginserve.training.solvers.code_cache import announce_compiling
 
         with announce_compiling(progress):
-            return train(recipe, Live(live.model, self._choice(live)) if live else None, progress, self.scheduler)
+            return train(recipe, Live(live.model, *self._how_trained(live)) if live else None, progress, self.scheduler)
 
     def _save(self, trained: "Trained", live: Stored | None) -> Published:
         from marginserve.release.gate.candidate import Candidate
@@ -163,12 +163,13 @@ class Publisher:
             self.store.save(manifest, files | {REPORT_FILE: render_page(trained, manifest).encode()}, done.is_live)
         return done
 
-    def _choice(self, live: Stored) -> dict[str, Any]:
+    def _how_trained(self, live: Stored) -> tuple[dict[str, Any], str | None]:
+        """The options that were chosen, and the label's column."""
         try:
             manifest = self.store.manifest(live.name, live.version, Manifest)
         except StoreError:
-            return {}
-        return {"algorithm": manifest.model.algorithm, **manifest.chosen}
+            return {}, None
+        return {"algorithm": manifest.model.algorithm, **manifest.chosen}, manifest.source.label
 
     def _live(self, name: str, known: Stored | None = None) -> Stored | None:
         try:

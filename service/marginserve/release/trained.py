@@ -45,6 +45,7 @@ class Live(NamedTuple):
 
     model: Model
     choice: dict[str, Any]
+    label: str | None  # Its column.
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,7 +108,7 @@ class Trained:
 
 
 def train(recipe: Recipe, live: Live | None, progress: Progress | None, scheduler: str | None) -> Trained:
-    source, train_set, test_set, raw_test, raw_sample, dated = _read_and_split(recipe, live and live.model)
+    source, train_set, test_set, raw_test, raw_sample, dated = _read_and_split(recipe, live)
     source.notes += recipe.idle_notes()
     started = time.perf_counter()
     space = Space(train_set, recipe.options, recipe.grid, recipe.is_open)
@@ -145,13 +146,14 @@ class _Parts(NamedTuple):
     dated: tuple[str, Dataset] | None  # A column of dates that was left out, and some rows with its times.
 
 
-def _read_and_split(recipe: Recipe, live: Model | None, helpful: Sequence[str] = ()) -> _Parts:
+def _read_and_split(recipe: Recipe, live: Live | None, helpful: Sequence[str] = ()) -> _Parts:
     """If free text that was left out proves `helpful`, the data is read again with it."""
     selection = replace(recipe.selection, text=(*recipe.selection.text, *helpful))
-    data = read_training_data(recipe.data, recipe.reading, selection, live)
+    data = read_training_data(recipe.data, recipe.reading, selection, live and live.model, live and live.label)
     positive, source = recipe.options.positive, data.source
-    if positive is None and live and len(live.classes) == 2 and set(live.classes) == set(data.dataset.classes):
-        positive = str(live.classes[0])
+    classes = live.model.classes if live else ()
+    if positive is None and len(classes) == 2 and set(classes) == set(data.dataset.classes):
+        positive = str(classes[0])
     dataset = data.dataset.ready_to_train(positive)
     copies = None if recipe.selection.group or recipe.selection.time else find_copies(dataset)
     to_split = replace(dataset, groups=copies.groups) if copies else dataset
