@@ -70,7 +70,7 @@ def test_shadow_canary_promote_measure_and_roll_back(store, tmp_path):
         assert result["evaluation"]["accuracy"] == pytest.approx(sum(hits) / len(hits))
     report = command(*arguments)
     assert "m version 2 as the shadow: accuracy" in report.stdout
-    assert "1 of 501 labels matched nothing" in report.stdout
+    assert "Matched 500 of 501 labels" in report.stdout
     assert "Skipped 1 torn or unreadable line" in report.stderr
 
 

@@ -189,7 +189,7 @@ class Store:
             while earlier and earlier[-1] == state.live:
                 earlier.pop()
             if not earlier:
-                raise StoreError(f"{name} has no earlier live version. `marginserve models activate` sets any.")
+                raise StoreError(f"{name} has no earlier live version. `marginserve models activate` picks one.")
             self.load(name, earlier[-1])
             self._write_state(name, replace(state.activated(earlier[-1]), history=tuple(earlier[:-1])))
         return earlier[-1]

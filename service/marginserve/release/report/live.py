@@ -8,8 +8,8 @@ from marginserve.release.report.text import evaluation_report, percent, text_tab
 def live_report(result: LiveAccuracy) -> str:
     parts = [_version_report(result.name, each) for each in result.versions]
     joined = (
-        f"{result.unmatched_labels:,} of {counted(result.labels, 'label')} matched nothing in the log, and "
-        f"{result.unlabelled_answers:,} of {counted(result.answers, 'logged answer')} had no label."
+        f"Matched {result.labels - result.unmatched_labels:,} of {counted(result.labels, 'label')} with "
+        f"{result.answers - result.unlabelled_answers:,} of {counted(result.answers, 'logged answer')}."
     )
     return "\n\n".join([*parts, _by_week(result.versions), joined])
 

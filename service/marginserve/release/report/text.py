@@ -85,10 +85,7 @@ def evaluation_report(result: Evaluation, heading: str) -> str:
     table = _class_table(result, with_matrix=len(result.classes) <= MAX_MATRIX_CLASSES)
     lines = [f"{heading} {accuracy_sentence(result)}", measures_sentence(result), "", *table]
     if cuts := result.thresholds:
-        header = [
-            f"{result.classes[0].label} if its probability is at least",
-            *(str(each.probability) for each in cuts),
-        ]
+        header = [f"answering {result.classes[0].label} from a probability of", *(str(cut.probability) for cut in cuts)]
         measures = [[name, *(percent(getattr(each, name)) for each in cuts)] for name in ("precision", "recall")]
         lines += ["", *text_table(header, measures)]
     return "\n".join(lines)
