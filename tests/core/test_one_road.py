@@ -142,10 +142,34 @@ def test_a_dataframe_gets_its_ids_back(store):
     frame = customers().assign(account=[f"c-{at}" for at in range(300)])
     model = marginserve.train(frame, name="churn", store=store, label="churn", id="account", C=1).model
     later = frame[::-7].rename(columns={"account": "Account"})
-    for rows in (later, pl.DataFrame(later.to_dict("list"), strict=False)):
+    for rows in (later, pl.DataFrame(later.to_dict("list"), strict=False), later.to_dict("records")):
         assert model.predict(rows).id.tolist() == later["Account"].tolist()
     assert model.predict(later.drop(columns="Account")).id is None
     assert model.predict(later[list(model.features.names)].to_numpy()).id is None
+
+
+def test_dictionaries_bind_by_name():
+    frame = customers().drop(columns="id")
+    model = marginserve.fit(frame.drop(columns="churn"), frame["churn"])
+    rows, scores = frame[frame.columns[::-1]].to_dict("records"), model.predict(frame).score
+    assert model.predict(rows).score == pytest.approx(scores)
+    assert model.predict(rows[3]).score == pytest.approx(scores[3:4])
+
+
+@pytest.mark.parametrize(
+    ("rows", "cause"),
+    [
+        ({"txt": "refund"}, "no column 'text'"),
+        ({"text": ["refund", "parcel"]}, "A dictionary is one row"),
+        ([{"text": "refund"}, "parcel"], "some are not"),
+        (iter(["refund"]), "not a list_iterator"),
+        (pl.LazyFrame({"text": ["refund"]}), "not a LazyFrame"),
+    ],
+)
+def test_a_container_is_not_scored_as_if_it_were_a_text(rows, cause):
+    model = marginserve.fit(pd.DataFrame({"text": ["refund my order", "where is my parcel"]}), [0, 1], text=["text"])
+    with pytest.raises(DataError, match=cause):
+        model.predict(rows)
 
 
 def test_numbers_that_pandas_left_as_text(store):

@@ -75,8 +75,8 @@ class Model(Record):
         """Score rows. Their values are read as a file's or a request's are, so a row gets one answer everywhere.
 
         Args:
-            X: A pandas or Polars dataframe, whose columns are found by name. Or an array, a list of rows or a sparse
-                matrix, whose columns go by position.
+            X: A pandas or Polars dataframe, a dictionary for one row or a list of them, whose columns are found by
+                name. Or an array, a list of lists or a sparse matrix, whose columns go by position.
             every_class: False leaves `probabilities` out, which saves memory with many rows and classes.
 
         Raises:

@@ -49,7 +49,7 @@ class Prediction:
         runner_up: The class whose boundary with `label` is nearest. None with two classes.
         probability: The calibrated chance that `label` is right. None for a model with no calibration.
         probabilities: The chance of each class, with a column for each of the model's `classes`.
-        id: The values in a dataframe's id column, for a model that was trained with one. Otherwise None.
+        id: The values of the model's id column, if it has one and the rows name it. Otherwise None.
         class_index: The position of `label` in the model's `classes`.
         warnings: A list of sentences for each row that has any, by the row's position.
 

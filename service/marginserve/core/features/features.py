@@ -25,6 +25,7 @@ from marginserve.core.raw.python_values import (
     is_frame,
     is_sparse,
     real_numbers,
+    record_columns,
 )
 from marginserve.core.raw.spelling import find_columns, match_columns
 from marginserve.core.record import Record
@@ -127,9 +128,12 @@ class Features(Record):
         return [MatrixCells(rows[:, own]) for own in self.layouts[rows.shape[1]]]
 
     def encode(self, source: Any) -> Encoded:
-        """What a Python caller passes. A dataframe binds by name, and anything else by position."""
+        """What a Python caller passes. A dataframe or dictionaries bind by name, and anything else by position."""
         if self.names and is_frame(source):
             cells = self.named_cells(frame_names(source), lambda places: [frame_column(source, at) for at in places])
+        elif self.names and (records := record_columns(source)) is not None:
+            columns = [ArrayColumn(values) for values in records.values()]
+            cells = self.named_cells(list(records), lambda places: [_single_values(columns[at]) for at in places])
         else:
             cells = self.positional_cells(sparse(source) if is_sparse(source) else self._as_array(source))
         rows, faults = self.read(cells)
@@ -138,11 +142,14 @@ class Features(Record):
         return rows
 
     def ids(self, source: Any) -> NDArray[Any] | None:
-        """The id column of what a Python caller passes, if that is a dataframe which has it."""
-        if not (self.id_column and is_frame(source)):
+        """The id column of what a Python caller passes, if its columns have names and that is one."""
+        if not self.id_column:
             return None
-        (places,) = match_columns([self.id_column], frame_names(source))
-        return column_values(frame_series(source, places[0])).copy() if len(places) == 1 else None
+        records = record_columns(source) or {}
+        (places,) = match_columns([self.id_column], frame_names(source) if is_frame(source) else list(records))
+        if len(places) != 1:
+            return None
+        return list(records.values())[places[0]] if records else column_values(frame_series(source, places[0])).copy()
 
     def _as_array(self, source: Any) -> Any:
         if self.sparse or (isinstance(source, np.ndarray) and source.dtype.kind in "iufc"):
@@ -151,6 +158,8 @@ class Features(Record):
             with suppress(DataError):  # Then the cells are read one by one, and a fault is named.
                 return np.atleast_2d(real_numbers(source, "X"))
         cells = np.asarray(column_values(source) if hasattr(source, "to_list") else source, dtype=object)
+        if cells.ndim == 0 and not (source is None or np.isscalar(source)):
+            raise DataError(f"X must be a dataframe, an array or a list of rows, not a {type(source).__name__}.")
         # A list of values is one row, unless a row has just one.
         return cells.reshape(-1, 1) if cells.ndim == self.count == 1 else np.atleast_2d(cells)
 
@@ -243,3 +252,9 @@ class Features(Record):
         for own, part in zip(self.layouts[self.count], found, strict=True):
             values[:, own] = dense(part)
         return values
+
+
+def _single_values(column: Column) -> Column:
+    if column.declared == "nested":
+        raise DataError("A dictionary is one row, with one value for each feature. For more rows, give a list of them.")
+    return column

@@ -1,4 +1,4 @@
-"""What Python callers pass: arrays, sparse matrices, and pandas or Polars dataframes. Neither library is imported."""
+"""What Python callers pass: arrays, sparse matrices, dictionaries and dataframes. No dataframe library is loaded."""
 
 from typing import Any
 
@@ -16,6 +16,17 @@ def is_frame(source: Any) -> bool:
 
 def is_sparse(source: Any) -> bool:
     return hasattr(source, "tocsr")
+
+
+def record_columns(source: Any) -> dict[str, NDArray[Any]] | None:
+    """Of a dictionary, which is one row, or of a list of them. A row that lacks a key has a gap there."""
+    rows = source if isinstance(source, list | tuple) else [source]
+    if not (rows and isinstance(rows[0], dict)):
+        return None
+    if not all(isinstance(row, dict) for row in rows):
+        raise DataError("Some rows of X are dictionaries and some are not. Give them all in one way.")
+    keys = dict.fromkeys(key for row in rows for key in row)
+    return {str(key): np.fromiter((row.get(key) for row in rows), object, len(rows)) for key in keys}
 
 
 def frame_names(frame: Any) -> list[str]:
