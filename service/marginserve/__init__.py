@@ -10,6 +10,11 @@ if TYPE_CHECKING:
 __all__ = ["MarginserveError", "Model", "Prediction", "Published", "fit", "load", "train"]
 
 
+def __dir__() -> list[str]:
+    """So that a shell or a notebook completes the names that are not loaded yet."""
+    return sorted({*globals(), *__all__})
+
+
 def __getattr__(name: str) -> Any:
     # On demand, so that `marginserve --help` does not wait for NumPy.
     if name in __all__:
