@@ -56,7 +56,7 @@ def test_a_worse_model_is_caught_on_a_test_file(store, tmp_path):
         (lambda frame: frame.drop(columns="age"), [], "drops the features 'age'"),
         (lambda frame: frame.assign(height=frame["age"] / 7), ["--fresh"], "new features 'height'"),
         (lambda frame: frame[frame.columns[::-1]], ["--fresh"], "another order"),
-        (lambda frame: frame.replace("yes", "Y"), [], "the classes were"),
+        (lambda frame: frame.replace("yes", "Y"), [], "the classes would gain 'Y' and lose 'yes'"),
         (lambda frame: frame, ["--positive", "no"], "change its sign"),
         (lambda frame: frame, ["--categorical", "age"], "was a number"),
         (lambda frame: frame.dropna(), ["--fresh"], "could be null"),

@@ -13,8 +13,10 @@ def breaking_changes(live: Model, new: Model) -> list[str]:
 
 
 def _changed_classes(live: Model, new: Model) -> list[str]:
-    if {repr(label) for label in live.classes} != {repr(label) for label in new.classes}:
-        return [f"the classes were {listing(live.classes)} and would be {listing(new.classes)}"]
+    was, now = ({repr(label): label for label in model.classes} for model in (live, new))  # 1 is not True.
+    gained, lost = [now[key] for key in now if key not in was], [was[key] for key in was if key not in now]
+    if changes := [f"{verb} {listing(labels)}" for verb, labels in (("gain", gained), ("lose", lost)) if labels]:
+        return [f"the classes would {' and '.join(changes)}"]
     if live.classes != new.classes:
         return [f"the positive class was {shorten(live.classes[0])}, so every score would change its sign"]
     return []
