@@ -10,7 +10,7 @@ from pathlib import Path
 
 from benchmarks.load import Call
 from benchmarks.measuring import duration
-from benchmarks.serving import PROGRAMS, numbers, serve_ours, train_ours
+from benchmarks.serving import PROGRAMS, THROUGH_FLASK, numbers, serve_ours, train_ours
 
 SOAK_REQUESTS = 1_000_000
 SOAK_SECONDS = 600  # It stops here even if it is short of the requests.
@@ -33,7 +33,7 @@ def endurance(_data):
                 yield from _throughput_lost("drift monitoring", server, bare, calls)
             with serve_ours(folder, one, flags=("--prediction-log", folder / "log")) as logging:
                 yield from _throughput_lost("the prediction log", logging, server, calls)
-            with serve_ours(folder, one, flags=("--app", "marginserve.serving.app:create_app()")) as extended:
+            with serve_ours(folder, one, flags=THROUGH_FLASK) as extended:
                 yield from _throughput_lost("Flask's dispatch, with --app", extended, server, calls)
             before, sent, deadline = server.worker_mb(), 0, time.monotonic() + SOAK_SECONDS
             while sent < SOAK_REQUESTS and time.monotonic() < deadline:

@@ -14,10 +14,11 @@ from benchmarks.callers import beside_probes
 from benchmarks.datasets import curved
 from benchmarks.load import Call
 from benchmarks.measuring import duration
-from benchmarks.serving import numbers, serve_ours, train_ours
+from benchmarks.serving import THROUGH_FLASK, numbers, serve_ours, train_ours
 
 WARM_SECONDS, SECONDS = 1.5, 3
 MIX_SECONDS = 10
+EXTENDED = "the same, with --app"
 BODY_BYTES = 2**25 - 1000  # Just under the default limit.
 
 
@@ -52,7 +53,6 @@ def _under_overload(server, work, call, one):
     floods = {
         "ten times the peak rate": methodcaller("at_rate", 10 * peak),
         "160 that retry at once": methodcaller("in_turn", 160),
-        "1,000 that retry at once": methodcaller("in_turn", 1000),
     }
     for load, start in floods.items():
         outcomes, probes = measure(start)
@@ -82,9 +82,10 @@ def worker_memory(data):
         coded = pd.DataFrame(np.where(X[:, :60] > 0, "a", "b")).add_prefix("c").assign(label=y)
         train_ours(Path(name), "coded", coded, "--kernel", "linear")
         mixes = _mixes()
-        for mix, groups in (mixes | {"all of these at once": [each for own in mixes.values() for each in own]}).items():
+        everything = [each for own in mixes.values() for each in own]
+        for mix, groups in (mixes | {"all of these at once": everything, EXTENDED: everything}).items():
             if data.wants(mix):
-                with serve_ours(Path(name), one) as server:
+                with serve_ours(Path(name), one, flags=THROUGH_FLASK if mix == EXTENDED else ()) as server:
                     starts = [(call, methodcaller("in_turn", count, **how)) for call, count, how in groups]
                     outcomes, probes = beside_probes(server, one, MIX_SECONDS, starts)
                     statuses = sorted(Counter(each.status for each in outcomes).items())
@@ -130,6 +131,12 @@ def _mixes():
             (warned, 5, stalls),
             (batch(b"wide", b"0", 300, 6_000_000, b'"explain":true,'), 5, stalls),
             (batch(b"coded", odd, 60, 600_000), 60, stalls),
+        ],
+        "full queues, and then the largest replies": [
+            (warned, 8, {}),
+            (batch(b"coded", odd, 60, 10**6), 40, stalls),
+            (batch(b"wide", b"0", 300, 6_000_000, b'"explain":true,'), 3, {}),
+            (zeros, 5, unfinished),
         ],
         "bodies that never end": [(zeros, 12, unfinished), (batch(b"wide", b"0", 300, 15_000), 1000, unfinished)],
     }

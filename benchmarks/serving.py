@@ -22,6 +22,7 @@ from benchmarks.load import Call, free_port, running
 from benchmarks.measuring import MARGINSERVE, duration, ratio
 
 PROGRAMS = Path(__file__).with_name("peer_programs")
+THROUGH_FLASK = ("--app", "marginserve.serving.app:create_app()")
 ROUNDS = 5
 MLSERVER = Path(sys.prefix, "mlserver", "bin", "mlserver")
 

@@ -70,6 +70,15 @@ def test_a_reply_that_would_be_too_large_is_refused_and_counts_for_nothing(heavy
             assert len(server.predict(**body | {"instances": body["instances"][:250]}).content) < 2**22
 
 
+def test_a_tensor_for_each_of_many_features(heavy):
+    tensors = [{"name": f"column_{at}", "shape": [1], "datatype": "FP64", "data": [at]} for at in range(400)]
+    with serving(heavy) as server:
+        outputs = server.post("/v2/models/wide/infer", json={"inputs": tensors}).json()["outputs"]
+        assert outputs[2]["data"] == [server.predict(model="wide", features=list(range(400))).json()["score"]]
+        refused = server.post("/v2/models/wide/infer", json={"inputs": [*tensors, {}]}).json()
+        assert refused["details"][0]["path"] == "inputs[400].name"
+
+
 def test_replies_that_nobody_reads_fill_their_room_and_are_then_dropped(heavy):
     body = json.dumps({"model": "coded", "instances": [["new"] * 60] * 2500}).encode()  # It gets 14 MB back.
     with serving(heavy, "--max-reply-mb", 20) as server, ExitStack() as stack:

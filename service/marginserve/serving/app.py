@@ -31,6 +31,7 @@ def create_app(settings: Settings | None = None) -> flask.Flask:
         settings: By default the flags of `marginserve serve`, or under another server the `MARGINSERVE_` variables.
 
     >>> import flask
+    >>> from marginserve.serving.app import create_app
     >>> app = create_app()
     >>> _ = app.before_request(lambda: flask.abort(403))
     >>> app.test_client().get("/healthz").status_code

@@ -60,6 +60,8 @@ def unauthorized() -> Refusal:
 
 
 def error_reply(error: Exception, request_id: str) -> Reply:
+    if isinstance(error, Refusal | MarginserveError):
+        error.__traceback__ = None  # Its frames hold the rows, and may hold the error in a cycle.
     if isinstance(error, Refusal):
         refusal = error
     elif isinstance(error, MarginserveError):

@@ -19,7 +19,7 @@ class Reply:
         self.headers = [("Content-Type", content_type), ("Content-Length", str(self.size))]
 
     def as_response(self) -> Response:
-        return current_app.response_class(self.pieces, self.status, self.headers)
+        return current_app.response_class(b"".join(self.pieces), self.status, self.headers)
 
 
 def to_json(value: Any) -> bytes:

@@ -14,7 +14,7 @@ from marginserve.serving.http.reading.long_json import parse_long
 from marginserve.serving.http.reading.row_fields import Locate, RequestRows
 from marginserve.serving.http.reading.row_sources import RowSource
 from marginserve.serving.http.refusals import Refusal, invalid
-from marginserve.serving.http.steps import SMALL_BYTES, STEP_SECONDS, Outlook, Steps
+from marginserve.serving.http.steps import SMALL_BYTES, STEP_SECONDS, Outlook, Steps, in_background
 from marginserve.serving.http.writing import sizes
 from marginserve.serving.models.answer import Answer
 from marginserve.serving.models.inference import Inference
@@ -49,12 +49,7 @@ def parse_json(reader: JsonReader, text: bytes, paths: Paths) -> Steps[Any]:
 def find_model(service: Service, name: str | None, version: int | None, body_bytes: int) -> Steps[Served]:
     if version is None or service.registry.has_loaded(name, version):
         return service.registry.find(name, version)
-    loading = service.registry.find_soon(name, version)
-    try:
-        yield Outlook(0, _parsed_bytes(body_bytes, False), loading)
-        return loading.result()
-    finally:
-        loading.cancel()
+    return (yield from in_background(partial(service.registry.find, name, version), parsed_bytes(body_bytes)))
 
 
 def score(
@@ -73,7 +68,7 @@ def score(
         return answer.served, [piece]
 
     reply_room, row_seconds = _reply_room(service, question), _row_seconds(inference, question)
-    held, answers, start = _parsed_bytes(question.body_bytes, rows.is_array), [], 0
+    held, answers, start = parsed_bytes(question.body_bytes, rows.is_array), [], 0
     while start < count:
         yield Outlook((count - start) * row_seconds, held)
         stop = min(count, start + max(1, int(STEP_SECONDS / row_seconds)))
@@ -144,7 +139,7 @@ def _reply_too_large(service: Service) -> Refusal:
     )
 
 
-def _parsed_bytes(body_bytes: int, is_array: bool) -> int:
+def parsed_bytes(body_bytes: int, is_array: bool = False) -> int:
     """At most, what a body takes once it is parsed."""
     return body_bytes * (3 if body_bytes > SHORT_BYTES else 4 if is_array else 20)
 

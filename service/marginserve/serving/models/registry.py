@@ -4,7 +4,6 @@ import logging
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 from marginserve.errors import MarginserveError, ModelNotFoundError, StoreError, listing, shorten
@@ -50,7 +49,6 @@ class Registry:
         self._pinned: dict[tuple[str, int], Served] = {}
         self._failures: dict[tuple[str, int], tuple[float, StoreError]] = {}
         self._lock = threading.Lock()
-        self._loader = ThreadPoolExecutor(1, "loader")
         self._folder_identity: tuple[int, int] | None = None  # Of the store, when it last had models.
 
     def refresh(self) -> None:
@@ -92,10 +90,6 @@ class Registry:
         """If not, finding it takes a read from the store."""
         name = name or self._default_name() or ""
         return (name, version) in self._pinned or self.slots.get(name, EMPTY_SLOT).holding(version) is not None
-
-    def find_soon(self, name: str | None, version: int) -> Future[Served]:
-        """`find`, in the background. One version loads at a time."""
-        return self._loader.submit(self.find, name, version)
 
     def _identify_folder(self) -> tuple[int, int] | None:
         try:

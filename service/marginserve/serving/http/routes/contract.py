@@ -49,7 +49,7 @@ def contract_of(view: object) -> Contract | None:
 
 def current_call() -> Call:
     environ = request.environ
-    if "marginserve.call" not in environ:
-        environ["marginserve.call"] = Call(dict(environ))  # A copy, or the cycle would keep the body in memory.
+    if "marginserve.call" not in environ:  # It gets the headers alone, or a cycle would keep the body in memory.
+        environ["marginserve.call"] = Call({key: environ[key] for key in environ if key.startswith("HTTP_")})
     call: Call = environ["marginserve.call"]
     return call

@@ -19,9 +19,9 @@ from marginserve.serving.http.reading.tensors import read_tensor
 from marginserve.serving.http.refusals import Refusal, invalid
 from marginserve.serving.http.replies import Reply, json_reply
 from marginserve.serving.http.routes.contract import VERSION, contract
-from marginserve.serving.http.scoring import Question, find_model, parse_json, score
+from marginserve.serving.http.scoring import Question, find_model, parse_json, parsed_bytes, score
 from marginserve.serving.http.signatures import open_inference_signature
-from marginserve.serving.http.steps import Steps
+from marginserve.serving.http.steps import Steps, in_background
 from marginserve.serving.http.writing.columns import JSON_LENGTH, outputs_of, tensors_reply, write_tensors
 from marginserve.serving.service import Service
 
@@ -77,7 +77,9 @@ def add_routes(app: Flask, service: Service) -> None:
         served = yield from find_model(service, name, version, 0)
         content = yield from decoded(call, settings.max_body_bytes)
         head, binary = _split(content, call)
-        body = schema.check((yield from parse_json(reader, head, _CELLS_AT)))
+        document = yield from parse_json(reader, head, _CELLS_AT)
+        check = partial(schema.check, document)
+        body = (yield from in_background(check, parsed_bytes(len(head)))) if _has_many_tensors(document) else check()
         all_binary = _parameter(body, "binary_data_output", False)
         wanted = _wanted_outputs(served.model, body.get("outputs") or [], all_binary)
         rows, locate = _read_rows(served.model.features, body["inputs"], binary)
@@ -86,6 +88,11 @@ def add_routes(app: Flask, service: Service) -> None:
         write = partial(write_tensors, wanted=wanted, all_binary=all_binary)
         served, slices = yield from score(service, call, question, write)
         return tensors_reply(served, body.get("id") or "", slices)
+
+
+def _has_many_tensors(document: Any) -> bool:
+    """So many that checking them takes longer than a step."""
+    return type(document) is dict and type(tensors := document.get("inputs")) is list and len(tensors) > 200
 
 
 def _split(content: bytes, call: Call) -> tuple[bytes, memoryview]:

@@ -96,7 +96,7 @@ class Connection(asyncio.Protocol):
         elif self._has_ended_input and not self._sender.is_busy:
             self._transport.close()
         # Requests sent ahead of their turn wait in the client's buffers, not here.
-        should_pause = has_more or (self._sender.is_busy and bool(self._unread))
+        should_pause = has_more or (self._sender.is_busy and len(self._unread) > SMALL_BYTES)
         if should_pause != self._is_paused and not self._transport.is_closing():
             self._is_paused = should_pause
             (self._transport.pause_reading if should_pause else self._transport.resume_reading)()

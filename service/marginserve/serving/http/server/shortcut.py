@@ -60,7 +60,6 @@ class Shortcut:
                 reply = contract.function(**route.parts)
         except Exception as error:
             reply = error_reply(error, call.id)
-            error.__traceback__ = None  # Its frames hold the rows, and may hold the error.
         return self._finish(call, route.rule, reply)
 
     def refuse(self, environ: dict[str, str], error: Exception) -> Reply:
