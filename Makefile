@@ -17,7 +17,7 @@ serve: $(VENV)/.product
 	@$(BIN)/marginserve serve $(ARGS)
 
 test: $(VENV)/.product $(VENV)/.dev $(VENV)/.clients
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 test-lowest: $(VENV)/.lowest  ## A quick slice, on the lowest versions that pyproject.toml allows. ARGS=tests runs all.
 	NUMBA_CACHE_DIR=$(abspath $(VENV))/lowest/compiled $(VENV)/lowest/bin/pytest $(or $(ARGS),$(QUICK_TESTS))
