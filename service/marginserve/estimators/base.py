@@ -36,7 +36,8 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         if weights is not None and not weights.all():
             rows = np.flatnonzero(weights)
             X, y, weights = X[rows], y[rows], weights[rows]
-        self.classes_, labels = np.unique(y, return_inverse=True)
+        self.classes_ = np.unique(y)
+        labels = self.classes_.searchsorted(y)  # Quicker than asking `unique`, which would sort the rows' places.
         if len(self.classes_) < 2:
             raise DataError("Training needs two classes or more with a weight above zero, but y has one class or none.")
         options: dict[str, Any] = self._options(X) | ({"positive": 1} if len(self.classes_) == 2 else {})

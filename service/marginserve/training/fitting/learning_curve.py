@@ -13,7 +13,7 @@ from marginserve.core.scorers import LinearScorer, Scorer
 from marginserve.core.voting import VOTES
 from marginserve.training.evaluation import Epoch
 from marginserve.training.fitting.task import Fit, Task
-from marginserve.training.solvers.jit import compiled
+from marginserve.training.solvers.jit import without_allocating
 from marginserve.training.solvers.perceptron import Perceptrons
 from marginserve.training.solvers.perceptron_pairs import PairPerceptrons
 
@@ -78,16 +78,16 @@ class Tournament:
         self._columns = stack_rows([vectors.T, ones] if is_dense else [sparse(vectors.T), sparse(ones)])
         self._pair_classes = np.column_stack(np.triu_indices(class_count, 1))
         self._learning = np.arange(len(self._pair_classes))
-        self._settled = np.zeros((2, class_count, vectors.shape[0]))  # Wins and total scores of the stopped pairs.
+        self._settled = np.zeros((2, class_count, vectors.shape[0]))  # Wins and total scores of the stopped pairs,
+        self._current = np.zeros_like(self._settled)  # and of the others in this epoch.
 
     def winners(self, perceptrons: PairPerceptrons) -> Ints:
         has_stopped = perceptrons.mistakes[self._learning] == 0
         self._play(perceptrons, self._learning[has_stopped], self._settled)
         self._learning = self._learning[~has_stopped]
-        wins, totals = standings = self._settled.copy()
-        self._play(perceptrons, self._learning, standings)
-        totals[wins < wins.max(axis=0)] = -np.inf
-        winners: Ints = totals.argmax(axis=0)
+        self._play(perceptrons, self._learning, self._current)
+        winners = np.zeros(self._current.shape[2], np.int64)
+        _name_winners(self._settled, self._current, np.full((2, len(winners)), -np.inf), winners)
         return winners
 
     def _play(self, perceptrons: PairPerceptrons, pairs: Ints, standings: Floats) -> None:
@@ -97,7 +97,7 @@ class Tournament:
             _tally(perceptrons.scores(block, self._columns), self._pair_classes[block], standings[0], standings[1])
 
 
-@compiled
+@without_allocating
 def _tally(scores: Floats, pair_classes: Ints, wins: Floats, totals: Floats) -> None:
     for pair in range(len(scores)):
         first, second = pair_classes[pair, 0], pair_classes[pair, 1]
@@ -107,6 +107,18 @@ def _tally(scores: Floats, pair_classes: Ints, wins: Floats, totals: Floats) -> 
             wins[second, row] += score < 0
             totals[first, row] += score
             totals[second, row] -= score
+
+
+@without_allocating
+def _name_winners(settled: Floats, current: Floats, best: Floats, winners: Ints) -> None:
+    """By most wins, and then by the larger total. It clears `current` for the next epoch."""
+    for label in range(settled.shape[1]):
+        for row in range(len(winners)):
+            wins = settled[0, label, row] + current[0, label, row]
+            total = settled[1, label, row] + current[1, label, row]
+            current[0, label, row] = current[1, label, row] = 0.0
+            if wins > best[0, row] or (wins == best[0, row] and total > best[1, row]):
+                best[0, row], best[1, row], winners[row] = wins, total, label
 
 
 def _accuracy(winners: Ints, labels: Ints) -> float:

@@ -2,10 +2,10 @@
 
 from contextlib import nullcontext
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from marginserve.core.matrix import Floats, Ints, Matrix, all_finite, sparse, stored_values
 from marginserve.core.scorers import LinearScorer
@@ -34,7 +34,7 @@ def fit_perceptron(task: Task, options: Options, threads: Threads, curve: Learni
     if curve:
         curve.start(task, columns, multiclass)
     # After each of the curve's products, BLAS's idle threads would spin on the cores that training needs.
-    one_blas_thread = threadpool_limits(1, "blas") if curve and class_count > 2 else nullcontext()
+    one_blas_thread = _blas().limit(limits=1) if curve and class_count > 2 else nullcontext()
     with one_blas_thread, np.errstate(over="ignore", invalid="ignore"):  # Overflow is looked for below.
         _run_epochs(perceptrons, task, options.epochs, threads, curve)
         norms, margins = perceptrons.norms_and_margins()
@@ -46,6 +46,11 @@ def fit_perceptron(task: Task, options: Options, threads: Threads, curve: Learni
     if curve:
         curve.finish(fit)
     return fit
+
+
+@cache  # Finding the libraries takes longer than a small fit.
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
 
 
 def _run_epochs(

@@ -140,7 +140,8 @@ class SvmFitter:
 def default_gamma(vectors: Matrix) -> float:
     """1 / (columns · variance of all the values)."""
     values, cells = stored_values(vectors).ravel(), vectors.shape[0] * vectors.shape[1]
-    mean, mean_square = values.sum() / cells, values @ values / cells
+    # Not by BLAS, whose threads would then spin on the cores that the fit needs.
+    mean, mean_square = values.sum() / cells, np.einsum("i,i", values, values) / cells
     variance = mean_square - mean**2
     if variance < 1e-6 * mean_square:  # The subtraction lost its digits.
         variance = values.var()

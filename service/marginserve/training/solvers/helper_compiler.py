@@ -6,6 +6,7 @@ own copy never runs, so with helpers several calls deep most of that work is was
 
 from typing import Any
 
+from llvmlite.binding import parse_assembly
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 
@@ -15,11 +16,14 @@ class _HelperLibrary(JITCodeLibrary):  # type: ignore[misc]
         module.data_layout = self._final_module.data_layout
 
     def _optimize_final_module(self) -> None:
-        self._shared_module = self._final_module.clone()  # What callers link with.
-        for shared, own in zip(self._shared_module.functions, self._final_module.functions, strict=True):
-            if not own.is_declaration and own.linkage.name != "internal":
-                shared.linkage = "linkonce_odr"  # Several helpers may bring it along.
-                own.linkage = "available_externally"  # LLVM makes no code for these.
+        code = self._shared_module = self._final_module  # What callers link with.
+        for function in code.functions:
+            if not function.is_declaration and function.linkage.name == "external":
+                function.linkage = "linkonce_odr"  # Several helpers may bring it along.
+        # All that numba needs of the helper itself is the variable for its environment.
+        variables = (str(each) for each in code.global_variables if each.linkage.name == "common")
+        self._final_module = parse_assembly("\n".join(variables))
+        self._final_module.triple, self._final_module.data_layout = code.triple, code.data_layout
 
 
 class HelperCompiler(Compiler):  # type: ignore[misc]
