@@ -200,3 +200,11 @@ def test_the_number_of_threads_does_not_change_the_model(multiclass):
     X, y = words(8000, 31)
     one, several = (with_curve(X, y, 10, inline, multiclass=multiclass, epochs=3)[0] for inline in (True, False))
     assert np.array_equal(planes(one), planes(several))
+
+
+@pytest.mark.parametrize("labels", [(-1, 1, 7), (-1.0, 0.0, 2.0), (0.5, 1, 2), (-5000, 3, 2**40)], ids=str)
+def test_the_values_of_the_labels_change_only_their_names(labels):
+    X, y = blobs(classes=3)
+    model = fit(X, np.array(labels)[y])
+    assert model.classes == labels
+    assert np.array_equal(planes(model), planes(fit(X, y)))

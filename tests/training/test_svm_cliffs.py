@@ -1,6 +1,8 @@
 """Shapes and flaws on which a solver could crawl. Work is counted in iterations and bytes, never timed."""
 
+import threading
 import tracemalloc
+from itertools import combinations
 
 import numpy as np
 import pytest
@@ -10,6 +12,11 @@ from sklearn.svm import SVC
 import marginserve
 from benchmarks.peers import dense, kkt_violation
 from benchmarks.problems import draw
+from marginserve.errors import FitError
+from marginserve.options import Options
+from marginserve.training.fitting.svm import SvmFitter
+from marginserve.training.fitting.task import Task
+from marginserve.training.fitting.threads import Threads
 from tests.support import blobs
 
 
@@ -104,3 +111,40 @@ def test_a_linear_fit_with_no_room_to_factor_finds_the_same_plane(loss):
     X, y = sparse.csr_array(X), random.integers(2, size=1300)
     roomy, tight = (fit_and_check(X, y, loss=loss, memory_mb=size) for size in (1024, 16))
     assert dense(tight.scorer.weights) == pytest.approx(dense(roomy.scorer.weights), abs=5e-3)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("options", [{}, {"loss": "squared"}, {"kernel": "rbf", "gamma": 0.005}], ids=str)
+def test_pairs_that_are_solved_in_one_batch_are_as_they_would_be_alone(options, form):
+    X, y = blobs(150, 120, classes=6, noise=2)
+    X = form(X * (np.abs(X) > 1.5) if form is sparse.csr_array else X)
+    model = fit_and_check(X, y, **options)
+    for (first, second), support in zip(combinations(range(6), 2), model.support, strict=True):
+        rows = np.flatnonzero((y == first) | (y == second))
+        alone = marginserve.fit(X[rows], y[rows], scale="none", positive=first, **options).support[0]
+        expected, found = np.zeros((2, len(y)))
+        expected[rows[alone.rows]], found[support.rows] = alone.multipliers, support.multipliers
+        assert found == pytest.approx(expected, abs=0.01 * np.abs(expected).max())
+
+
+def test_the_pair_that_cannot_be_separated_is_the_one_named():
+    X, y = np.array([[0], [1], [10], [12], [11], [13.0]]), [0, 0, 1, 1, 2, 2]
+    with pytest.raises(FitError, match="separates '1' from '2'"):
+        marginserve.fit(X, y, C=np.inf)
+
+
+def test_a_long_linear_fit_tells_its_progress_and_can_be_stopped():
+    task, lines = Task(*blobs(3000, 1200, noise=30), (0, 1), np.ones(2)), []
+
+    def interrupt(line):
+        if "KKT violation" in line:
+            lines.append(line)
+            raise KeyboardInterrupt
+
+    before = set(threading.enumerate())
+    with pytest.raises(KeyboardInterrupt), Threads(interrupt) as threads:
+        SvmFitter(task, Options(), threads).fit(1e4)
+    for thread in set(threading.enumerate()) - before:
+        thread.join()
+    assert len(lines) == 1
+    assert threads.status["violation"] > 1e-3  # It did not run on to the optimum.

@@ -117,11 +117,12 @@ def prefetch_row(rows: Rows, row: int) -> None:
     if rows.dense_width:
         for at in range(0, min(rows.dense_width, 64), 8):
             prefetch(rows.values, start + at)
-    else:  # Past the end of a short row too: that does no harm, and a branch on its length would be mispredicted.
+    else:  # As far as a row of the mean length goes. A branch on this one's own length would be mispredicted.
         for at in range(0, 64, 16):
-            prefetch(rows.values, start + at)
-            prefetch(rows.values, start + at + 8)
-            prefetch(rows.columns, start + at)
+            if (at - 8) * len(rows.starts) < len(rows.values):
+                prefetch(rows.values, start + at)
+                prefetch(rows.values, start + at + 8)
+                prefetch(rows.columns, start + at)
 
 
 @without_allocating
