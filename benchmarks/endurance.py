@@ -1,12 +1,17 @@
 """The service under stalled clients and a long run, and what drift, the prediction log and Flask's dispatch cost it."""
 
+import shutil
 import socket
 import statistics
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
+
+import requests
 
 from benchmarks.load import Call
 from benchmarks.measuring import duration
@@ -42,6 +47,30 @@ def endurance(_data):
                 "check": f"memory before and after {sent:,} requests",
                 "result": f"{before:.1f} MB, {server.worker_mb():.1f} MB",
             }
+        yield from _health_beside_slow_work(folder, rows)
+
+
+def _health_beside_slow_work(folder, rows):
+    calls = [Call.of("/predict", {"model": f"copy{at}", "instances": rows}) for at in range(200)]
+    for at in range(200):
+        shutil.copytree(folder / "store" / "linear", folder / "store" / f"copy{at}")
+    named = [{f"x{at}": value for at, value in enumerate(row)} for row in rows]
+    large = Call.of("/predict", {"model": "linear", "instances": named * 64})
+    with serve_ours(folder, calls[0]) as server, ThreadPoolExecutor(1) as pool:
+        for call in calls:
+            server.send(call)
+        works = {
+            f"bodies of {len(large.body) / 1e6:.0f} MB": partial(server.send, large),
+            "scrapes of 200 models": partial(requests.get, f"{server.url}/metrics", timeout=30),
+        }
+        for name, work in works.items():
+            waits = []
+            for _ in range(5):
+                running = pool.submit(work)
+                while not running.done():
+                    waits.append(requests.get(f"{server.url}/healthz", timeout=30).elapsed.total_seconds())
+                running.result().raise_for_status()
+            yield {"check": f"slowest /healthz beside five {name}", "result": duration(max(waits))}
 
 
 def _throughput_lost(cause, server, without, calls):

@@ -33,7 +33,7 @@ spec:
           ports:
             - {name: http, containerPort: 8000}
           resources:
-            # A worker's requests take under 1 GB, and the rest is for models. Its slow work runs in other threads.
+            # A worker stays under 900 MB, and the rest is for models. Loading them and scrapes run in other threads.
             requests: {cpu: "1", memory: 1536Mi}
             limits: {cpu: "2", memory: 1536Mi}
           startupProbe:
