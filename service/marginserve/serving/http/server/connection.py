@@ -32,7 +32,7 @@ class Connection(asyncio.Protocol):
         self._transport = cast(asyncio.Transport, transport)
         self._sender = Sender(self._shared, self._transport, self._reply_has_left)
         self._shared.connections.add(self)
-        self._shared.workload.sockets_are_busy = True
+        self._shared.workload.has_accepted = True
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._shared.connections.discard(self)
@@ -43,7 +43,7 @@ class Connection(asyncio.Protocol):
         self._stop_receiving()
 
     def data_received(self, data: bytes) -> None:
-        self._shared.workload.sockets_are_busy = True
+        self._shared.workload.has_received = True
         if not self._is_closing:
             self._unread += data
             self._advance()

@@ -20,6 +20,7 @@ from marginserve.serving.http.steps import SMALL_BYTES, Outlook, Steps
 # In seconds: the most that one job in a lane costs, and the cost of all its jobs at which it is full.
 LANES = ((0.001, 0.25), (0.008, 0.25), (0.064, 1), (0.5, 3), (inf, 10))
 TURN_SECONDS = 0.002  # Steps are run for this long at a time. While sockets are busy, they get as long.
+ACCEPTING_SECONDS = 0.02  # The loop accepts only one connection each time round, so a burst of them gets longer.
 MAX_PAUSE_SECONDS = 0.5
 
 Likeness = tuple[str, int] | None
@@ -47,8 +48,8 @@ class Job:
     seconds: float = 0.0  # What it counts for in its lane.
     held_bytes: int = 0
     most_seconds: float = 0.0  # The largest cost that it has declared.
-    has_begun: bool = False  # It has had a turn, in any lane.
-    is_first: bool = False  # It has had one in this lane.
+    has_begun: bool = False  # It has had a turn.
+    has_begun_in_lane: bool = False
     has_ended: bool = False
 
 
@@ -59,7 +60,7 @@ class Workload:
         self._by_cost = list(self._lanes)
         self._usual: dict[Likeness, float] = {}
         self._is_running, self._last_turn, self._last_refusal = False, 0.0, 0.0
-        self.sockets_are_busy = False  # Connections set this.
+        self.has_received = self.has_accepted = False  # Since the loop last came round. Connections set these.
 
     def check_room(self, path: str, size: int) -> None:
         """Refuse a large request by its head, if it would be refused after it had been received and parsed."""
@@ -100,7 +101,7 @@ class Workload:
             if self._is_full(lane):
                 raise _lane_is_full()
             lane.jobs.append(job)
-            job.lane, job.is_first = lane, False
+            job.lane, job.has_begun_in_lane = lane, False
             if not self._is_running:
                 self._is_running = True
                 self._loop.call_soon(self._run)
@@ -138,20 +139,20 @@ class Workload:
 
     def _run(self) -> None:
         started = perf_counter()
-        # The loop accepts one connection each time round, so it goes round until the sockets are quiet.
-        if not self.sockets_are_busy or started > self._last_turn + TURN_SECONDS:
+        for_sockets = ACCEPTING_SECONDS if self.has_accepted else TURN_SECONDS if self.has_received else 0
+        if started >= self._last_turn + for_sockets:
             while (job := self._next_job()) and perf_counter() < started + TURN_SECONDS:
                 self._lanes.rotate(-1)
-                self._step(job, None if job.is_first else self._start(job))
+                self._step(job, None if job.has_begun_in_lane else self._start(job))
             self._last_turn, self._is_running = perf_counter(), job is not None
-        self.sockets_are_busy = False
+        self.has_received = self.has_accepted = False
         if self._is_running:
             self._loop.call_soon(self._run)
 
     def _start(self, job: Job) -> Refusal | None:
         """At its first turn in a lane. Things may have filled up while it waited."""
         usual = 0.0 if job.has_begun else self._usual.get(job.likeness, 0.0)
-        job.has_begun = job.is_first = True
+        job.has_begun = job.has_begun_in_lane = True
         if self._room.is_full_of_replies():
             return overloaded("too many replies are unread")
         is_bound_further = job.lane and usual > job.lane.most
