@@ -1,4 +1,7 @@
-"""A search over named values against GridSearchCV on the same grid, each with five folds and its final fit."""
+"""A search over named values against GridSearchCV on the same grid, each with five folds and its final fit.
+
+Ours is all of `marginserve.train`, so it also calibrates the winner, writes its report and publishes it.
+"""
 
 import tempfile
 from functools import partial
@@ -29,6 +32,7 @@ def tuning(data):
         linear = {"svm__kernel": ["linear"], "svm__C": COSTS}
         peer_grid = [linear, linear | {"svm__kernel": ["rbf"], "svm__gamma": gammas}]
         contenders = {"ours": partial(_tune, pd.DataFrame(X[train]).add_prefix("x").assign(y=y[train]), gammas)}
+        contenders["ours"]()  # Loads the compiled code.
         for peer, kind in KERNEL_PEERS.items():
             pipeline = Pipeline([("scale", StandardScaler()), ("svm", kind(cache_size=1024))])
             GridSearchCV(pipeline, {}, cv=folds, n_jobs=2).fit(X[train], y[train])  # Starts the worker processes.
