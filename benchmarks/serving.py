@@ -23,7 +23,7 @@ from benchmarks.measuring import MARGINSERVE, duration, ratio
 
 PROGRAMS = Path(__file__).with_name("peer_programs")
 THROUGH_FLASK = ("--app", "marginserve.serving.app:create_app()")
-ROUNDS = 5
+ROUNDS = 7
 MLSERVER = Path(sys.prefix, "mlserver", "bin", "mlserver")
 
 
@@ -77,7 +77,7 @@ def serving(data):
             )
             row = {"work": work, **{peer: f"{rate[peer]:,.0f}" if peer in rate else "-" for peer in servers}}
             for peer in ("FastAPI", "MLServer"):
-                row[f"lead on {peer}"] = ratio(rate["ours"] / rate[peer]) if peer in rate else "-"
+                row[f"lead on {peer}"] = _lead(rounds, peer) if peer in rate else "-"
             yield row | {"our p99": duration(slow["ours"]), "MLServer's p99": duration(slow["MLServer"])}
         for peer, server in servers.items():
             yield {
@@ -86,6 +86,11 @@ def serving(data):
                 "memory when ready": f"{at_start[peer]:.0f} MB",
                 "after the runs": f"{server.worker_mb():.0f} MB",
             }
+
+
+def _lead(rounds, peer):
+    """Round by round, since the machine's speed wanders."""
+    return ratio(statistics.median(each["ours"][0] / each[peer][0] for each in rounds))
 
 
 def _train_all(folder, table, mixed):
