@@ -33,7 +33,7 @@ from marginserve.data.kind_inference import MANY_VALUES, Finding, infer_kind, wi
 from marginserve.data.roles import read_columns
 from marginserve.errors import DataError, Fault, RowError, listing, shorten
 
-_SMALL = 1000
+SMALL_LABEL = 1000
 
 
 def from_arrays(X: Any, y: Any, weights: Any = None, nullable: Sequence[str] = (), text: Sequence[str] = ()) -> Dataset:
@@ -146,7 +146,7 @@ def _encode_labels(labels: NDArray[Any]) -> tuple[Ints, list[Label | None]]:
 
 def _rank_labels(labels: NDArray[Any]) -> tuple[Ints, NDArray[Any]]:
     """Each label's place among the distinct ones, and those. Small whole numbers are counted, which beats sorting."""
-    if labels.dtype.kind in "iuf" and (least := labels.min()) > -_SMALL and labels.max() < _SMALL:
+    if labels.dtype.kind in "iuf" and (least := labels.min()) > -SMALL_LABEL and labels.max() < SMALL_LABEL:
         whole = labels.astype(np.int64)
         if labels.dtype.kind != "f" or (whole == labels).all():
             whole -= int(least)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import cache
 from typing import Self, TypeAlias, TypeVar
 
@@ -35,16 +35,16 @@ class Threads:
         self._inline = inline
         self._progress = progress
         self._pools: list[ThreadPoolExecutor] = []
-        self._announcing = announce_compiling(progress)
-        self.status = np.zeros(1, STATUS)
+        self._announcing = ExitStack()
+        self.status = np.zeros(1, STATUS)  # Shared with compiled code.
 
     def __enter__(self) -> Self:
-        self._announcing.__enter__()
+        self._announcing.enter_context(announce_compiling(self._progress))
         return self
 
     def __exit__(self, *_: object) -> None:
         self.status["is_stopped"] = True  # Threads that are still busy end at their next step or `report`.
-        self._announcing.__exit__(None, None, None)
+        self._announcing.close()
         for pool in self._pools:
             pool.shutdown(wait=False, cancel_futures=True)
 
@@ -54,7 +54,10 @@ class Threads:
     def runner(
         self, size: int, while_waiting: Callable[[], None] | None = None
     ) -> Callable[[Sequence[Callable[[], T]]], list[T]]:
-        """A function that runs jobs on data with `size` stored values, and returns their results in order."""
+        """A function that runs jobs on data with `size` stored values, and returns their results in order.
+
+        While threads run them, it calls `while_waiting` ten times a second.
+        """
         if not self.would_pay(size):
             return _run_all
         pool = ThreadPoolExecutor(self.count)

@@ -12,6 +12,8 @@ from numba.core.compiler import Compiler
 
 
 class _HelperLibrary(JITCodeLibrary):  # type: ignore[misc]
+    _final_module: Any
+
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._final_module.data_layout
 

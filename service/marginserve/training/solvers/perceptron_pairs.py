@@ -126,7 +126,7 @@ def _list_by_pair(lesson: Lesson, layout: Layout, places: Ints) -> None:
         first, second = layout.classes[pair, 0], layout.classes[pair, 1]
         places[first, second] = layout.visit_starts[pair]  # Where the pair's next row goes.
         for column in range(lesson.filled.shape[1]):
-            layout.columns[end] = column  # The next one overwrites it, unless it is filled.
+            layout.columns[end] = column  # The next one overwrites it, unless it is filled. The last always is.
             end += unsigned(lesson.filled[first, column] | lesson.filled[second, column])
     for row in range(len(lesson.labels)):
         own = lesson.labels[row]

@@ -16,6 +16,8 @@ from marginserve.training.solvers.problem import Problem
 
 # The lines of the table that the steps work on.
 DIAGONAL, PULL, NO_RISE, NO_FALL, LINES = range(5)
+# Of a kernel value, relative to its size.
+SINGLE_ROUNDING, DOUBLE_ROUNDING = 1e-6, 2e-15
 
 # A search for the largest value and its place does not vectorise. A search for the largest integer does,
 # so each value becomes an integer of the same order, with its place in the lowest bits.

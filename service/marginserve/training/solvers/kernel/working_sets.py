@@ -17,7 +17,7 @@ from marginserve.training.solvers.kernel.kernel_rows import (
     padded,
     self_kernel,
 )
-from marginserve.training.solvers.kernel.smo_steps import DIAGONAL, LINES, take_steps
+from marginserve.training.solvers.kernel.smo_steps import DIAGONAL, DOUBLE_ROUNDING, LINES, SINGLE_ROUNDING, take_steps
 from marginserve.training.solvers.problem import measure, snap_to_bounds
 
 
@@ -29,7 +29,7 @@ def optimise(
 
     Unless it is empty, `products` has the dot products of the batch's rows, which `places` says where to find.
     """
-    rounding = 1e-6 if points.values.itemsize == 4 else 2e-15
+    rounding = SINGLE_ROUNDING if points.values.itemsize == 4 else DOUBLE_ROUNDING
     for number in range(len(batch.results)):
         problem, multipliers, residuals = unpack(batch, number)
         ids, count = problem.ids, len(problem.ids)

@@ -56,7 +56,7 @@ def certify(layout: Layout, problem: Problem, state: State, rebuild: bool) -> Ce
     rows, links, ids, signs = layout.rows, layout.links, problem.ids, problem.signs
     multipliers, residuals, plane, combination = state
     snap_to_bounds(problem, multipliers, layout.largest_norm)
-    norm_squared = 0.0 if rebuild else penalise(links, plane, combination)
+    norm_squared = 0.0 if rebuild else penalise(links, plane, combination)  # It uses `combination` only as room.
     for at in range(len(combination)):
         combination[at] = 0.0
     balance = 0.0

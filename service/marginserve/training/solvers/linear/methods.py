@@ -57,7 +57,7 @@ def _solve(
 ) -> Certificate:
     work, products = estimate(layout, len(problem.ids), problem.softness[0] > 0, memory), np.empty((0, 0))
     converged, iterations, certificate = False, 0, Certificate(0.0, 2.0, np.inf, 0.0, 0.0, 0.0, 1.0)
-    if _is_started(state.multipliers):
+    if _is_started(state.multipliers):  # From the fit with a smaller C.
         state.plane[-1] = certify(layout, problem, state, True).bias
     if work.descent_passes:
         result.solver, passes = COORDINATE_DESCENT, work.descent_passes

@@ -7,7 +7,7 @@ import numpy as np
 
 from marginserve.core.matrix import Floats
 from marginserve.training.solvers.jit import allocating
-from marginserve.training.solvers.kernel.smo_steps import DIAGONAL, LINES, take_steps
+from marginserve.training.solvers.kernel.smo_steps import DIAGONAL, DOUBLE_ROUNDING, LINES, take_steps
 from marginserve.training.solvers.linear.cholesky import new_matrix
 from marginserve.training.solvers.linear.layout import Layout, State, certify
 from marginserve.training.solvers.problem import GAP_TOLERANCE, Certificate, Problem, excess
@@ -23,7 +23,7 @@ def solve(
     count = len(problem.ids)
     table, slots = new_matrix(LINES, products.shape[1]), np.empty(count, np.int64)
     for row in range(count):
-        slots[row], table[DIAGONAL, row] = row + 1, products[row, row] * (1 + 2e-15) + problem.softness[row]
+        slots[row], table[DIAGONAL, row] = row + 1, products[row, row] * (1 + DOUBLE_ROUNDING) + problem.softness[row]
         for column in range(row):
             products[column, row] = products[row, column]
     goal, steps, before = GAP_TOLERANCE, 0, np.inf
@@ -36,5 +36,5 @@ def solve(
         if over <= 1 or is_slow or steps >= max_steps or not goal > 1e-12 or status.is_stopped:
             return over <= 1, steps, certificate
         status.iterations, status.violation, before = steps, certificate.violation, over
-        if taken < allowed:
+        if taken < allowed:  # The goal was met, but the duality gap needs a tighter one.
             goal *= 0.3 / over

@@ -14,8 +14,8 @@ MIN_ITERATIONS = 30  # Where factoring costs fewer than this, iterating is not t
 # Coordinate descent is tried only if the next method would cost more passes than it needs on easy rows.
 EASY_PASSES = 100
 EASY_SQUARED_PASSES = 40
-EASY_SMO_PASSES = 30
-EASY_SMO_STEPS = 5  # For each row.
+EASY_SMO_PASSES = 30  # Where the next is SMO, whose cost is the better known.
+EASY_SMO_STEPS = 5  # What SMO needs on easy rows, for each of them.
 
 
 class Work(NamedTuple):
