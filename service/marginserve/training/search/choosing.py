@@ -26,7 +26,7 @@ HEAT_ROWS, FINAL_ROWS = 3000, 50_000
 FULL_WORK_ROWS = 25_000  # With fewer, users expect a quick answer, and the final gets less work in proportion.
 ENOUGH_ROWS, ENOUGH_RARE = 3000, 300  # Held out, to compare and calibrate on.
 NEARLY = 1.2  # A dataset this much larger than a sample is used whole.
-NEAR_TIE = 1.0  # Standard errors.
+NEAR_TIE, CLOSE, IN_REACH = 1.0, 2.0, 3.0  # Standard errors behind the leader.
 TOO_SMALL_TO_MATTER = 0.001  # Of any metric. Between two models that are nearly perfect, the standard error is less.
 
 
@@ -70,31 +70,41 @@ class Chooser:
         kept, candidates = [live] if live else [], self.space.first()
         heat_rows = max(1000, min(HEAT_ROWS, self._rows_for(candidates, HEAT_WORK)))
         with parallel_jobs(self.scheduler) as parallel:
-            rules = Rules(self.metric, parallel, self.progress, self.space.is_open)
+            rules = Rules(self.metric, parallel, self.progress, is_bounded=self.space.is_open)
             if any(self.space.shape(each).is_wide for each in candidates):
                 # A heat on a sample would say little about columns that few rows have.
                 rows = max(heat_rows, min(FINAL_ROWS, self._rows_for(candidates, WIDE_WORK)))
                 races = [self._race(rules, rows, ENOUGH_ROWS // 2, ENOUGH_RARE)]
-                self._climb(races[0], candidates + kept, 1, kept)
+                self._climb(races[0], candidates + kept, rounds=1, protected=kept)
             elif len(self.dataset) <= NEARLY * heat_rows:
                 races = [self._race(rules, heat_rows, ENOUGH_ROWS, ENOUGH_RARE)]
-                self._climb(races[0], candidates + kept, 3, kept)
+                self._climb(races[0], candidates + kept, rounds=3, protected=kept)
             else:
                 heat = self._race(replace(rules, keeps_models=False), heat_rows, heat_rows // 3, ENOUGH_RARE // 3)
-                self._climb(heat, candidates, 2)
+                self._climb(heat, candidates, rounds=2)
                 races = [heat, self._final(rules, heat, kept)]
         winner, tie = _winner(races[-1], kept)
         search = _record(races, winner, self.metric, tie)
         return Choice(self._bounded(winner.options), _out_of_fold(races[-1], winner), search)
 
+    def validate(self, options: Options) -> OutOfFold | None:
+        """For options that were named. None if no fold can be cut or fitted."""
+        rows = max(
+            HEAT_ROWS, min(FINAL_ROWS, options.fit_rows or FINAL_ROWS, self._rows_for([options], 2 * FINAL_WORK))
+        )
+        with parallel_jobs(None) as parallel:
+            rules = Rules(self.metric, parallel, self.progress, is_bounded=False)
+            race = self._race(rules, rows, ENOUGH_ROWS, ENOUGH_RARE)
+            race.run([options])
+        return _out_of_fold(race, race.finished[0]) if race.finished else None
+
     def _final(self, rules: Rules, heat: Race, kept: list[Options]) -> Race:
         """Kernel fits are the dear ones, so more than the best run only if no line came close to it in the heat."""
         lines, kernels = _best_of_each_form(heat, is_linear=True), _best_of_each_form(heat, is_linear=False)
-        if kernels and (not lines or (gap := heat.gap(lines[0]))[0] > NEAR_TIE * gap[1]):
-            close = [each for each in kernels[1:2] if (gap := heat.gap(each))[0] <= 2 * gap[1]]
-            finalists = [each.options for each in (kernels[0], *close)] + self.space.neighbours(
-                kernels[0].options, True
-            )
+        if kernels and not (lines and heat.gap(lines[0]).is_within(NEAR_TIE)):
+            close = [each for each in kernels[1:2] if heat.gap(each).is_within(CLOSE)]
+            finalists = [each.options for each in (kernels[0], *close)]
+            finalists += self.space.neighbours(kernels[0].options, only_sharper=True)
         else:
             finalists = [each.options for each in kernels[:1]]
         finalists += [each.options for each in lines + heat.finished[: 1 if self.space.is_open else None]]
@@ -104,18 +114,9 @@ class Chooser:
         final.run(finalists + kept, kept)
         for _ in range(2):
             best_lines = (each.options for each in _worth_refining(final) if each.options.kernel == "linear")
-            final.run([each for options in best_lines for each in self.space.neighbours(options, True)], kept)
+            sharper = [each for options in best_lines for each in self.space.neighbours(options, only_sharper=True)]
+            final.run(sharper, kept)
         return final
-
-    def validate(self, options: Options) -> OutOfFold | None:
-        """For options that were named. None if no fold can be cut or fitted."""
-        rows = max(
-            HEAT_ROWS, min(FINAL_ROWS, options.fit_rows or FINAL_ROWS, self._rows_for([options], 2 * FINAL_WORK))
-        )
-        with parallel_jobs(None) as parallel:
-            race = self._race(Rules(self.metric, parallel, self.progress, False), rows, ENOUGH_ROWS, ENOUGH_RARE)
-            race.run([options])
-        return _out_of_fold(race, race.finished[0]) if race.finished else None
 
     def _rows_for(self, candidates: list[Options], work: float) -> int:
         return min(self.space.shape(each).rows_to_fit(each, work) for each in candidates)
@@ -156,7 +157,7 @@ def _best_of_each_form(race: Race, is_linear: bool) -> list[Entrant]:
 
 def _worth_refining(race: Race) -> list[Entrant]:
     """The best kernel model, and the best linear one unless it is far behind."""
-    lines = [each for each in _best_of_each_form(race, is_linear=True)[:1] if (gap := race.gap(each))[0] <= 3 * gap[1]]
+    lines = [each for each in _best_of_each_form(race, is_linear=True)[:1] if race.gap(each).is_within(IN_REACH)]
     return lines + _best_of_each_form(race, is_linear=False)[:1]
 
 
@@ -167,7 +168,8 @@ def _require_a_finisher(race: Race) -> None:
 
 def _winner(race: Race, kept: list[Options]) -> tuple[Entrant, str | None]:
     _require_a_finisher(race)
-    tied = [each for each in race.finished if (gap := race.gap(each))[0] <= max(NEAR_TIE * gap[1], TOO_SMALL_TO_MATTER)]
+    gaps = {each: race.gap(each) for each in race.finished}
+    tied = [each for each, gap in gaps.items() if gap.is_within(NEAR_TIE) or gap.size <= TOO_SMALL_TO_MATTER]
     if live := next((each for each in tied if each.options in kept), None):
         return live, None if live is tied[0] else "it is the live version's choice"
     costs = [each.first_model.row_cost for each in tied if each.first_model]

@@ -22,6 +22,8 @@ from marginserve.training.fitting.relevance import feature_relevance
 from marginserve.training.fitting.svm import SvmFitter
 from marginserve.training.fitting.threads import Threads
 
+_RELEVANCE_LOCK = threading.Lock()  # Jobs on one fold wait for the first to measure it.
+
 
 class Validated(NamedTuple):
     model: Model | None  # If it was asked for.
@@ -38,7 +40,10 @@ class Fold(Record):
     def validate(
         self, path: Sequence[Options], is_bounded: bool, is_alone: bool, keeps_models: bool
     ) -> list[Validated | FitError]:
-        """`path` differs only in C, which rises. With `is_bounded`, a fit that crawls is given up."""
+        """The options in `path` differ only in C, which rises.
+
+        With `is_bounded`, a fit that crawls is given up. A job that `is_alone` may use every core.
+        """
         first, train, results = path[0], self.dataset.take(self.train_rows), list[Validated | FitError]()
         steps = 100_000 + 50 * len(train) if is_bounded and first.kernel != "linear" else math.inf
         with Threads(inline=not is_alone) as threads:
@@ -55,15 +60,12 @@ class Fold(Record):
         return results
 
     def relevance(self, _: Dataset) -> Floats:
-        with _LOCK:
+        with _RELEVANCE_LOCK:
             return self._relevance
 
     @cached_property
     def _relevance(self) -> Floats:
         return feature_relevance(self.dataset.take(self.train_rows))
-
-
-_LOCK = threading.Lock()
 
 
 @np.errstate(all="ignore")

@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -60,6 +61,16 @@ class Standing:
     @cached_property
     def _calibrated(self) -> tuple[Calibration, Floats]:
         return calibrate(self.scored, self.class_counts, self.multiclass, self.keeps_winner)
+
+
+class Gap(NamedTuple):
+    """How far a candidate is behind the leader."""
+
+    size: float
+    standard_error: float
+
+    def is_within(self, standard_errors: float) -> bool:
+        return self.size <= standard_errors * self.standard_error
 
 
 @dataclass(eq=False)
@@ -122,12 +133,11 @@ class Race:
     def ranked(self) -> list[Entrant]:
         """All that could be fitted, by how far each was behind the leader when it stopped."""
         fitted = [each for each in self.entrants if not each.error]
-        return sorted(fitted, key=lambda each: self.gap(each)[0]) if self.finished else []
+        return sorted(fitted, key=lambda each: self.gap(each).size) if self.finished else []
 
-    def gap(self, entrant: Entrant) -> tuple[float, float]:
-        """How far it is behind the leader, and the standard error of that."""
-        folds = len(entrant.scored)
-        return lead(self.standing(self.finished[0], folds).credits, self.standing(entrant).credits)
+    def gap(self, entrant: Entrant) -> Gap:
+        """Over the folds that it ran."""
+        return self._gap(self.finished[0], entrant, len(entrant.scored))
 
     def standing(self, entrant: Entrant, folds: int | None = None) -> Standing:
         """Over its first `folds`, or all that it has run."""
@@ -139,17 +149,19 @@ class Race:
             )
         return entrant.standings[folds]
 
+    def _gap(self, leader: Entrant, entrant: Entrant, folds: int) -> Gap:
+        return Gap(*lead(self.standing(leader, folds).credits, self.standing(entrant, folds).credits))
+
     def _survivors(
         self, running: list[Entrant], rivals: list[Entrant], folds: int, protected: Collection[Options]
     ) -> list[Entrant]:
-        field = sorted(running + rivals, key=lambda each: -self.standing(each, folds).mean)
+        order = sorted(running + rivals, key=lambda each: -self.standing(each, folds).mean)
         # The cheapest kind of model wins a near tie, so its best must get to the end.
-        best_linear = next((each for each in field if each.options.kernel == "linear"), None)
+        best_linear = next((each for each in order if each.options.kernel == "linear"), None)
         survivors = []
-        for place, entrant in enumerate(field):
-            gap, error = lead(self.standing(field[0], folds).credits, self.standing(entrant, folds).credits)
+        for place, entrant in enumerate(order):
             has_room = place < SURVIVORS[folds - 1] or entrant is best_linear or entrant.options in protected
-            if entrant in running and has_room and gap <= CLEARLY_BEHIND * error:
+            if entrant in running and has_room and self._gap(order[0], entrant, folds).is_within(CLEARLY_BEHIND):
                 survivors.append(entrant)
         return survivors
 

@@ -1,6 +1,6 @@
 """Which candidates a search starts from, and which it tries next to a good one."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from itertools import product
 from typing import Any
@@ -56,13 +56,13 @@ class Space:
                 costs = TEXT_COSTS if len(self._dataset.features.kinds) == 1 else [0.1, *TEXT_COSTS]
             found += self._expand(shared | {"loss": ["squared"], "C": costs}, kernel="linear")
         for kernel in (kernel for kernel in kernels if kernel != "linear"):
-            rest: dict[str, Sequence[Any]] = {
+            curved: dict[str, Sequence[Any]] = {
                 "multiclass": ["pairs"],
                 "loss": ["squared"],
                 "relevance": [True],
                 "C": [1.5],
             }
-            for options in self._expand(shared | rest, kernel=kernel):
+            for options in self._expand(shared | curved, kernel=kernel):
                 factors = (1 / 8, 1 / 2, 2) if kernel == "rbf" else (1 / 2,)
                 found += [self._changed(options, gamma=self._usual_gamma(options) * factor) for factor in factors]
         return found
@@ -94,8 +94,10 @@ class Space:
             return None
         options = _normal(replace(self._options, **values))
         first = self.first()
-        if not self.is_open or options in first:
-            return options if options in first else None
+        if options in first:
+            return options
+        if not self.is_open:
+            return None
         is_allowed = all(
             getattr(options, name) in given for name, given in self._named.items() if name in searched_values(options)
         )
@@ -115,7 +117,8 @@ class Space:
         merged = {**grid, **self._named, **{name: [value] for name, value in fixed.items()}}
         found = (dict(zip(merged, values, strict=True)) for values in product(*merged.values()))
         sound = (each for each in found if each.get("multiclass") != "rest" or each.get("kernel", "linear") == "linear")
-        return list(_unique(_normal(replace(self._options, **each)) for each in sound))
+        candidates = (_normal(replace(self._options, **each)) for each in sound)
+        return list({repr(each): each for each in candidates}.values())
 
     def _changed(self, options: Options, **changes: Any) -> Options:
         """What the user named stays. Numbers are rounded, to be typed as flags."""
@@ -151,7 +154,3 @@ def _normal(options: Options) -> Options:
     """What does not apply is at its default, so that equal models are equal candidates."""
     values = vars(options)
     return replace(options, **{name: DECLARED[name].default for name in SEARCHED if not DECLARED[name].applies(values)})
-
-
-def _unique(candidates: Iterator[Options]) -> Iterator[Options]:
-    return iter({repr(each): each for each in candidates}.values())
