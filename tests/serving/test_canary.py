@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import marginserve
-from marginserve.release.canary import canary_objections
+from marginserve.release.compatibility import canary_objections
 from marginserve.serving.models.registry import Registry
 from marginserve.store.versions import Store
 from tests.support import command, customers, eventually, predict, records, serving, train, write

@@ -87,7 +87,7 @@ def rollback(name: str, store: Path) -> None:
 @store_flag
 def shadow(name: str, version: int | None, share: float, off: bool, store: Path) -> None:
     """Score a sample of live traffic with VERSION too, and count disagreements."""
-    _check_trial(version, share, off, "to shadow")
+    _check_version_or_off(version, share, off, "to shadow")
     _open(store).set_shadow(name, version, 0.0 if off else share)
     say(f"{name} has no shadow." if off else f"{name} version {version} shadows {share:.0%} of requests.")
 
@@ -100,17 +100,18 @@ def shadow(name: str, version: int | None, share: float, off: bool, store: Path)
 @store_flag
 def canary(name: str, version: int | None, share: float, off: bool, store: Path) -> None:
     """Answer a share of the requests with VERSION. Rows with the same id always get the same version."""
-    from marginserve.release.canary import canary_objections
+    from marginserve.release.compatibility import canary_objections
     from marginserve.release.manifest import Manifest
 
-    _check_trial(version, share, off, "for the canary")
+    _check_version_or_off(version, share, off, "for the canary")
+    opened = _open(store)
     if version is None:
-        _open(store).end_canary(name)
+        opened.end_canary(name)
         say(f"{name} has no canary.")
     else:
-        _open(store).start_canary(name, version, share, canary_objections)
+        opened.start_canary(name, version, share, canary_objections)
         say(f"{name} version {version} answers {100 * share:g}% of requests.")
-        for why in _open(store).manifest(name, version, Manifest).held_back:
+        for why in opened.manifest(name, version, Manifest).held_back:
             say(f"Warning: The gate held it back. {why}", err=True)
 
 
@@ -126,7 +127,7 @@ def prune(name: str | None, keep: int, store: Path) -> None:
         say(f"{each}: removed version {removed}." if removed else f"{each}: nothing to remove.")
 
 
-def _check_trial(version: int | None, share: float, off: bool, purpose: str) -> None:
+def _check_version_or_off(version: int | None, share: float, off: bool, purpose: str) -> None:
     if off == (version is not None) or not share > 0:
         raise OptionError(f"Give a VERSION {purpose} and a --share above 0, or --off.")
 

@@ -10,7 +10,7 @@ import numpy as np
 from marginserve.core.matrix import Floats, Ints
 from marginserve.core.raw.columns import Column
 from marginserve.core.raw.spelling import fold
-from marginserve.data.dataset import Dataset
+from marginserve.data.dataset import Dataset, some_rows
 from marginserve.data.dates import read_times
 from marginserve.data.identifiers import is_id_name
 from marginserve.data.kind_inference import DATES, MANY_VALUES, ROW_ID, SAMPLE_ROWS, infer_kind
@@ -55,9 +55,11 @@ def with_order(dataset: Dataset, table: Table, batch: TableBatch, selection: Sel
 
 def dated_sample(dataset: Dataset, table: Table, batch: TableBatch, source: Source) -> Dated | None:
     """Some of the rows, by the first column of dates that can be read."""
+    if source.time:
+        return None
     gap_words = dataset.features.kinds[0].gap_words
-    for name, column in _left_out_as(table, batch, source.left_out, gap_words, (DATES,)) if not source.time else ():
-        rows = np.sort(np.random.default_rng(0).choice(len(dataset), min(len(dataset), SAMPLE_ROWS), replace=False))
+    for name, column in _left_out_as(table, batch, source.left_out, gap_words, (DATES,)):
+        rows = some_rows(len(dataset), SAMPLE_ROWS)
         with suppress(DataError):
             times = read_times(name, column.take(rows), gap_words, None)
             return Dated(name, rows[~np.isnan(times)], times[~np.isnan(times)])

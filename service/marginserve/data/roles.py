@@ -35,7 +35,6 @@ NOT_LIVE = "not used by the live version"
 THE_ID = "the id"
 
 _LABEL_NAMES = ("label", "class", "target")
-_SPLITTERS = {"group": "the group", "time": "the time"}  # By option.
 
 
 @dataclass(eq=False)
@@ -61,11 +60,12 @@ class Roles:
                 if self._named_kinds.setdefault(at, kind) is not kind:
                     raise OptionError(f"{shorten(table.names[at])} is named as two kinds of feature.")
         self._live_places = self._find_live_columns()
-        # These split or name the rows, and are features only if --features names them.
-        splitters = {reason: getattr(selection, option, None) for option, reason in _SPLITTERS.items()}
-        self._splitters = {table.positions([name])[0]: reason for reason, name in splitters.items() if name}
         self._id_column, self._id_places = self._find_id()
-        self._splitters = dict.fromkeys(self._id_places, THE_ID) | self._splitters
+        # These split or name the rows, and are features only if --features names them.
+        self._splitters = dict.fromkeys(self._id_places, THE_ID)
+        for name, reason in ((selection.group, "the group"), (selection.time, "the time")):
+            if name:
+                self._splitters[table.positions([name])[0]] = reason
         self._given_label = self._find_given_label()
 
     @property
@@ -169,12 +169,13 @@ class Roles:
     def _candidates(self, label: int) -> tuple[list[int], bool]:
         """The columns to look at, and whether they are all to be used."""
 
-        def free(positions: Sequence[int]) -> list[int]:
-            return [at for at in dict.fromkeys(positions) if at != label and at not in unused]
-
         splitters = {at: reason for at, reason in self._splitters.items() if at not in self._wanted}
         self.left_out |= {self._names[at]: reason for at, reason in splitters.items()}
-        unused = self._ignored | splitters.keys()
+        unused = {label, *self._ignored, *splitters}
+
+        def free(positions: Sequence[int]) -> list[int]:
+            return [at for at in dict.fromkeys(positions) if at not in unused]
+
         everything = free(range(len(self._names)))
         if self._wanted:
             return free(self._wanted), True

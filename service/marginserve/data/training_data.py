@@ -117,8 +117,6 @@ def _labelled_rows(codes: Ints, meanings: Sequence[Label | None]) -> Ints | None
 def _as_live_spells(label: Label | None, live_classes: Sequence[Label]) -> Label | None:
     """A dataframe's True, a CSV file's "True" and a Parquet file's "true" are one class to callers."""
     text = str(label).lower()
-    return (
-        next((each for each in live_classes if str(each).lower() == text), label)
-        if text in ("true", "false")
-        else label
-    )
+    if text not in ("true", "false"):
+        return label
+    return next((each for each in live_classes if str(each).lower() == text), label)

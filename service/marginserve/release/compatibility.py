@@ -9,6 +9,22 @@ def breaking_changes(live: Model, new: Model) -> list[str]:
     reasons = _changed_classes(live, new) + _changed_features(live.features, new.features)
     if live.features.id_column not in (None, new.features.id_column):
         reasons.append(f"replies would no longer return {shorten(live.features.id_column)} as the id (--id names it)")
+    return _as_sentences(reasons)
+
+
+def canary_objections(live: Model, candidate: Model) -> list[str]:
+    """A caller may get either, so the candidate must take and give all that the live one does."""
+    if reasons := breaking_changes(live, candidate):
+        return reasons
+    fields, columns = candidate.sample_prediction.table(), {*candidate.features.names, *candidate.features.ignored}
+    if lost := [name for name in live.sample_prediction.table() if name not in fields]:
+        reasons.append(f"its answers lack {listing(lost)}")
+    if refused := [name for name in live.features.ignored if name not in columns]:
+        reasons.append(f"it refuses rows that have {listing(refused)}, which callers may send along")
+    return _as_sentences(reasons)
+
+
+def _as_sentences(reasons: list[str]) -> list[str]:
     return [f"It would break current callers: {reason}." for reason in reasons]
 
 

@@ -120,10 +120,8 @@ class Publisher:
             state = self.store.state(recipe.name)
             for version in filter(None, (state.live, state.highest)):
                 manifest = self.store.manifest(recipe.name, version, Manifest)
-                if recipe.has_settings(manifest.options, manifest.fixed) and recipe.hashes == (
-                    manifest.data.sha256,
-                    manifest.data.test_sha256,
-                ):
+                hashes = manifest.data.sha256, manifest.data.test_sha256
+                if recipe.has_settings(manifest.options, manifest.fixed) and recipe.hashes == hashes:
                     return manifest if self.store.is_intact(recipe.name, version) else None
         except StoreError:
             pass
@@ -172,6 +170,7 @@ class Publisher:
         return {"algorithm": manifest.model.algorithm, **manifest.chosen}, manifest.source.label
 
     def _live(self, name: str, known: Stored | None = None) -> Stored | None:
+        """`known` was loaded earlier, and is not loaded again if it is still the live one."""
         try:
             return known if known and known.version == self.store.state(name).live else self.store.load(name)
         except StoreError:  # Anything is better than nothing, or than a version that cannot be loaded.

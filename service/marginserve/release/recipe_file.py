@@ -6,6 +6,7 @@ from typing import Any
 
 from marginserve.errors import DataError, OptionError, listing, shorten
 from marginserve.release.recipe import EXAMPLES, Recipe
+from marginserve.store.versions import RECIPES_FILE
 
 
 class RecipeFile:
@@ -13,7 +14,7 @@ class RecipeFile:
 
     def __init__(self, path: Path | None, store: Path) -> None:
         """By default the store's file, or else the examples."""
-        self._path = path or (store if (store / "recipes.toml").exists() else EXAMPLES) / "recipes.toml"
+        self._path = path or (store if (store / RECIPES_FILE).exists() else EXAMPLES) / RECIPES_FILE
         try:
             self._tables: dict[str, Any] = tomllib.loads(self._path.read_text("utf-8-sig"))
         except (OSError, ValueError) as error:

@@ -23,11 +23,8 @@ class ScoringRun:
 
     def __init__(self, store: Store, name: str, version: int | None, path: Path, reading: Reading) -> None:
         stored = store.load(name, version)
-        self.path, self.manifest, self._classes = (
-            path,
-            store.manifest(name, stored.version, Manifest),
-            stored.model.classes,
-        )
+        self.path, self._classes = path, stored.model.classes
+        self.manifest = store.manifest(name, stored.version, Manifest)
         features = stored.model.features.with_gap_words(Spellings(reading.missing).missing_words)
         self.scorer = BatchScorer(stored.model, features)
         with naming(path):

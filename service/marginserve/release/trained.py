@@ -34,8 +34,7 @@ from marginserve.training.search.results import Search
 from marginserve.training.search.space import Space
 from marginserve.training.splits import hold_out
 
-# With no test rows, this many training rows show how the scores fall.
-MAX_SAMPLE_ROWS = 2000
+MAX_CHECKED_ROWS = 2000  # With no test rows, this many training rows show how the scores fall.
 MAX_PROFILE_ROWS = 10_000
 MAX_GATE_ROWS = 4000
 
@@ -72,7 +71,7 @@ class Trained:
     @cached_property
     def checked(self) -> Dataset:
         """The test rows, or else a sample of the training rows."""
-        return self.test if len(self.test) else self.train.sample(MAX_SAMPLE_ROWS)
+        return self.test if len(self.test) else self.train.sample(MAX_CHECKED_ROWS)
 
     @cached_property
     def prediction(self) -> Prediction:
@@ -119,7 +118,7 @@ def train(recipe: Recipe, live: Live | None, progress: Progress | None, schedule
     if out_of_fold is None:
         source.notes.append("No rows could be held out of a fit to calibrate it, so the model gives no probabilities.")
     seconds = time.perf_counter() - started
-    latest = dated and check_latest(*dated, options)
+    latest = check_latest(*dated, options) if dated else None
     return Trained(
         recipe,
         source,
@@ -132,7 +131,7 @@ def train(recipe: Recipe, live: Live | None, progress: Progress | None, schedule
         search,
         out_of_fold,
         epochs,
-        latest or None,
+        latest,
         seconds,
     )
 
@@ -158,7 +157,7 @@ def _read_and_split(recipe: Recipe, live: Live | None, helpful: Sequence[str] = 
     copies = None if recipe.selection.group or recipe.selection.time else find_copies(dataset)
     to_split = replace(dataset, groups=copies.groups) if copies else dataset
     if copies and copies.are_made:
-        dataset = to_split
+        dataset = to_split  # The search's folds keep such copies together too.
     dated = None
     if data.dated and (some := dataset.take(data.dated.rows)).class_counts.all():
         dated = data.dated.column, replace(some, times=data.dated.times)

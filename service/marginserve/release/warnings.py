@@ -78,28 +78,23 @@ def _collapse(trained: Trained) -> str | None:
     """Few different scores are natural where there are few different rows."""
     step = len(trained.checked) // SAMPLE_ROWS + 1
     scores, rows = trained.prediction.score[::step], trained.checked.rows[::step]
-    if (
-        len(scores) < 20
-        or (top := _share_of_commonest(np.rint(scores / (0.004 * np.median(np.abs(scores)) + 1e-300)))) < 0.85
-    ):
+    if len(scores) < 20:
         return None
-    if _share_of_commonest(value_hashes(trained.model.features.hashable_values(rows))) > top / 2:
+    grain = 0.004 * np.median(np.abs(scores)) + 1e-300  # Scores this close count as one.
+    top = _share_of_top_three(np.rint(scores / grain))
+    if top < 0.85 or _share_of_top_three(value_hashes(trained.model.features.hashable_values(rows))) > top / 2:
         return None
-    options = trained.options
-    remedy = (
-        "a smaller --gamma"
-        if options.kernel != "linear"
-        else "--loss squared"
-        if options.loss == "hinge"
-        else "a larger --C"
-    )
+    if trained.options.kernel != "linear":
+        remedy = "a smaller --gamma"
+    else:
+        remedy = "--loss squared" if trained.options.loss == "hinge" else "a larger --C"
     return (
         f"The scores have collapsed: {top:.0%} of the rows have one of three values, so they cannot be ranked. Try "
         f"{remedy}, or name no option of the model and let the search choose."
     )
 
 
-def _share_of_commonest(values: Any) -> float:
+def _share_of_top_three(values: Any) -> float:
     return float(np.sort(np.unique(values, return_counts=True)[1])[-3:].sum() / len(values))
 
 

@@ -9,7 +9,7 @@ import os
 import re
 import shutil
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -25,8 +25,9 @@ from marginserve.store.disk import changing, move_durably, remove_durably, write
 from marginserve.store.state import NO_VERSIONS, Canary, State
 
 NAME_PATTERN = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")
-MODEL_FILE, MANIFEST_FILE, STATE_FILE = "model.joblib", "manifest.json", "state.json"
-CANARY_FILE = "canary.json"
+MODEL_FILE, MANIFEST_FILE = "model.joblib", "manifest.json"
+STATE_FILE, CANARY_FILE = "state.json", "canary.json"
+RECIPES_FILE = "recipes.toml"  # Beside the models' folders.
 
 
 class Receipt(msgspec.Struct, kw_only=True):
@@ -65,7 +66,7 @@ def checksum(content: bytes) -> str:
 
 
 def check_name(name: str) -> None:
-    if not NAME_PATTERN.fullmatch(name) or name == "recipes.toml":
+    if not NAME_PATTERN.fullmatch(name) or name == RECIPES_FILE:
         raise OptionError(
             f"{shorten(name, 80)} cannot be a model's name. Use up to 64 letters, digits, dots, dashes and "
             "underscores, starting with a letter or digit, in --name."
@@ -120,7 +121,7 @@ class Store:
     def path(self, name: str, version: int) -> Path:
         folder = self._folder(name) / str(version)
         if not folder.is_dir():
-            self.state(name)
+            self.state(name)  # An unknown model has its own message.
             raise ModelNotFoundError(f"{name} has no version {version}. `marginserve models list` shows them.")
         return folder
 
@@ -149,7 +150,7 @@ class Store:
             if saved_format == 1:
                 data = format_1.migrate(data, receipt.options["missing"])
             model, profile = model_format.from_plain(data)
-            model.sample_prediction  # noqa: B018
+            _ = model.sample_prediction  # Scoring a row shows that the parts fit together.
         except StoreError as error:
             raise StoreError(f"{name} version {version} cannot be loaded: {error}.") from None
         except Exception as error:  # A file can pass its checksum and still not hold together.
@@ -174,13 +175,12 @@ class Store:
     def activate(self, name: str, version: int) -> None:
         self.load(name, version)  # A version that cannot be loaded must never go live.
         with changing(self._folder(name)):
-            self.path(name, version)
+            self.path(name, version)  # It may have been pruned since.
             self._write_state(name, self._state_to_change(name).activated(version))
 
     def roll_back(self, name: str) -> int:
         """End the canary or, with none, go one further back in the versions that were live. Returns the live one."""
-        self.state(name)
-        with changing(self._folder(name)):
+        with self._changing_existing(name):
             state, kept = self.state(name), self.versions(name)
             if canary := self.canary(name, state.live):
                 self._remove_canary(name)
@@ -190,13 +190,12 @@ class Store:
                 earlier.pop()
             if not earlier:
                 raise StoreError(f"{name} has no earlier live version. `marginserve models activate` picks one.")
-            self.load(name, earlier[-1])
+            self.load(name, earlier[-1])  # Refuses a damaged one.
             self._write_state(name, replace(state.activated(earlier[-1]), history=tuple(earlier[:-1])))
         return earlier[-1]
 
     def set_shadow(self, name: str, version: int | None, share: float) -> None:
-        self.state(name)
-        with changing(self._folder(name)):
+        with self._changing_existing(name):
             if version is not None:
                 self.load(name, version)
             self._write_state(name, replace(self.state(name), shadow=version, shadow_share=share))
@@ -205,8 +204,7 @@ class Store:
         self, name: str, version: int, share: float, objections: Callable[[Model, Model], list[str]]
     ) -> None:
         """`objections` says why the second model cannot answer in place of the first."""
-        self.state(name)
-        with changing(self._folder(name)):
+        with self._changing_existing(name):
             live = self.load(name)
             if version == live.version:
                 raise StoreError(f"{name} version {version} is live already. A canary is another version.")
@@ -215,14 +213,12 @@ class Store:
             self._write(name, CANARY_FILE, Canary(version, share, live.version))
 
     def end_canary(self, name: str) -> None:
-        self.state(name)
-        with changing(self._folder(name)):
+        with self._changing_existing(name):
             self._remove_canary(name)
 
     def prune(self, name: str, keep: int) -> list[int]:
         """Remove all but the newest `keep` versions, those in use and the one to roll back to."""
-        self.state(name)
-        with changing(self._folder(name)):
+        with self._changing_existing(name):
             state, versions = self.state(name), self.versions(name)
             canary = self.canary(name, state.live)
             in_use = {state.live, state.shadow, canary and canary.version, *state.history[-1:], *versions[::-1][:keep]}
@@ -232,6 +228,10 @@ class Store:
             for version in removed:  # Renamed first, so that no reader finds half a version.
                 shutil.rmtree(self.path(name, version).rename(_scratch(self._folder(name))))
         return removed
+
+    def _changing_existing(self, name: str) -> AbstractContextManager[None]:
+        self.state(name)  # Refuses an unknown name, for which the lock would make a folder.
+        return changing(self._folder(name))
 
     def _folder(self, name: str) -> Path:
         if not NAME_PATTERN.fullmatch(name):
@@ -277,4 +277,4 @@ def _write_version(folder: Path, version: int, files: Mapping[str, bytes]) -> No
             write_durably(draft / file, content)
         move_durably(draft, folder / str(version))
     finally:
-        _scratch(folder)
+        shutil.rmtree(draft, ignore_errors=True)

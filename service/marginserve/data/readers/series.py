@@ -30,7 +30,7 @@ class SeriesColumns:
     @cached_property
     def plain_numbers(self) -> pl.DataFrame:
         text = pl.col(pl.String).str.strip_chars_start(" ")
-        if self.decimal != ".":
+        if self.decimal != ".":  # A cell with a point, or with a comma that nothing explains, is not plain.
             text = pl.when(~text.str.contains(".", literal=True)).then(
                 text.str.replace(",", "." if self.decimal else "?")
             )
@@ -59,15 +59,11 @@ class SeriesColumn(Column):
         dtype = self.series.dtype
         if dtype in (pl.Categorical, pl.Enum):
             return "category"
-        return (
-            "nested"
-            if dtype.is_nested()
-            else "date"
-            if dtype.is_temporal()
-            else "boolean"
-            if dtype == pl.Boolean
-            else None
-        )
+        if dtype.is_nested():
+            return "nested"
+        if dtype.is_temporal():
+            return "date"
+        return "boolean" if dtype == pl.Boolean else None
 
     @cached_property
     def plain_numbers(self) -> Floats:
