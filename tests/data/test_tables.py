@@ -233,6 +233,7 @@ def with_cell(row, column, value):
         ('# exported\n{"a": 1, "y": 0}\n{"a": 2, "y": 1}\n', [], "line 1 is not JSON"),
         ('{"a": 1, "y": 0}\n[1]\n', [], "line 2 is a list"),
         ("% Flowers\n\n@RELATION iris\n@attribute a numeric\n@data\n1,2\n", [], "It is ARFF"),
+        (pickle.dumps(np.arange(1, 200, dtype="<i2")), [], "a pickle or joblib file"),  # It could pass for UTF-16.
         (pickle.dumps({"w": np.arange(9.0)}), [], "a pickle or joblib file"),
         (b"\x28\xb5\x2f\xfd" + bytes(range(256)), [], "it is application/zstd"),
         (gzip.compress(CLEAN.encode())[:300], [], "cannot be read"),
