@@ -185,3 +185,8 @@ def test_a_dask_scheduler_with_no_workers(store, monkeypatch):
     monkeypatch.setattr(cluster, "WAIT_SECONDS", 1)
     with LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address=None, processes=True) as empty:
         assert "has no workers" in train(rings(), store, "--tune", "--scheduler", empty.scheduler_address, code=1)
+
+
+def test_the_flags_that_fit_a_model_again_keep_a_value_of_zero(store):
+    first = train(rings(), store, "--kernel", "poly", "--degree", 2, "--coef0", 0)
+    assert train(rings(), store, *first["flags"].split(), name="again")["model"] == first["model"]

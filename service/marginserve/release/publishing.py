@@ -215,6 +215,7 @@ def _manifest(
 
 
 def _flags(options: Options, chosen: dict[str, Any], features: Features) -> str:
+    """A chosen value is named even at its default, since with none named there would be a search."""
     values = {"algorithm": options.algorithm if options.algorithm != Options.algorithm else None, **chosen}
     others = ("degree", "coef0", "epochs", "fit_rows")
     values |= {name: value for name in others if (value := getattr(options, name)) != DECLARED[name].default}
@@ -225,6 +226,6 @@ def _flags(options: Options, chosen: dict[str, Any], features: Features) -> str:
     parts = (
         [flag_name(name)] if value is True else [flag_name(name), str(value).removesuffix(".0")]
         for name, value in values.items()
-        if value
+        if value is not None and value is not False
     )
     return " ".join(part for pair in parts for part in pair)
