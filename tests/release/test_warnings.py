@@ -63,3 +63,11 @@ def test_a_class_that_is_never_predicted(store):
 def test_copies_do_not_make_luck_look_like_skill(store, seed):
     once = frame_of(blobs(150, seed=seed)[0], np.random.default_rng(seed + 50).integers(2, size=150))
     assert "no better than the baseline" in " ".join(train(pd.concat([once] * 4), store)["warnings"])
+
+
+def test_no_threshold_is_advised_for_three_classes(store):
+    X, _ = blobs(900)
+    frame = frame_of(X, np.digitize(X[:, 0], [-1.5, 1.5]))
+    manifest = train(frame, store, "--C", 1e-6)
+    warnings = " ".join(manifest["warnings"] + manifest["test"]["warnings"])
+    assert "only ever predicts one class" in warnings and "--threshold" not in warnings

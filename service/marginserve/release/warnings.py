@@ -10,7 +10,7 @@ from marginserve.errors import listing, shorten
 from marginserve.release.column_order import by_each_column
 from marginserve.release.trained import Trained
 from marginserve.training import metrics
-from marginserve.training.evaluation import answers_of
+from marginserve.training.evaluation import answers_of, one_class_warning, rare_class_remedy
 from marginserve.training.metrics import Answers
 from marginserve.training.repeats import value_hashes
 
@@ -56,7 +56,7 @@ def _no_skill(trained: Trained, answers: Answers) -> str | None:
         return None  # It ranks well, and any accuracy that it gave up was asked for.
     return (
         f"{start}, because the other rows are too rare to name with confidence. Its scores do rank them (AUC "
-        f"{0.5 + ranking:.2f}), so act on the probability, or pass --threshold or --class-weight balanced."
+        f"{0.5 + ranking:.2f}), so you can act on the probability. {rare_class_remedy(trained.model.classes)}"
     )
 
 
@@ -66,11 +66,9 @@ def _never_predicted(trained: Trained, answers: Answers) -> str | None:
     missed = [classes[at] for at in np.flatnonzero((actual > 0) & (named == 0))]
     if not missed:
         return None
-    remedy = "Try --class-weight balanced" + (
-        ", or --threshold." if len(classes) == 2 else ", or merge them with others."
-    )
     if len(missed) == len(classes) - 1:
-        return f"The model only ever predicts one class, {classes[int(named.argmax())]!r}. {remedy}"
+        return one_class_warning(classes, int(named.argmax()))
+    remedy = rare_class_remedy(classes)
     return f"The model never predicts {listing(missed)} on held-out rows: too rare, or too like others. {remedy}"
 
 

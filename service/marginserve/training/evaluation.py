@@ -101,9 +101,8 @@ def evaluate(answers: Answers, classes: tuple[Label, ...], confusion: Ints | Non
     if result.baseline == 1 or (len(classes) > 2 and not is_calibrated):
         return result
     if len(classes) > 2:
-        some = answers.take(
-            np.flatnonzero(np.random.default_rng(0).random(result.rows) * answers.chances.size < MAX_RANKED_CELLS)
-        )
+        lots = np.random.default_rng(0).random(len(answers.labels))
+        some = answers.take(lots * answers.chances.size < MAX_RANKED_CELLS)
         return replace(
             result, auc=float(metrics.auc(some).mean()), average_precision=float(metrics.average_precision(some).mean())
         )
@@ -135,10 +134,7 @@ def evaluate_confusion(confusion: Ints, classes: tuple[Label, ...]) -> Evaluatio
     ]
     warnings = []
     if np.count_nonzero(predicted) == 1 and np.count_nonzero(actual) > 1:
-        warnings.append(
-            f"The model only ever predicts one class, {classes[int(np.argmax(predicted))]!r}. "
-            "Try --class-weight balanced, or --threshold."
-        )
+        warnings.append(one_class_warning(classes, int(np.argmax(predicted))))
     return Evaluation(
         rows=rows,
         accuracy=sum(right) / rows,
@@ -149,6 +145,17 @@ def evaluate_confusion(confusion: Ints, classes: tuple[Label, ...]) -> Evaluatio
         classes=results,
         confusion=confusion.tolist(),
         warnings=warnings,
+    )
+
+
+def one_class_warning(classes: tuple[Label, ...], predicted: int) -> str:
+    return f"The model only ever predicts one class, {classes[predicted]!r}. {rare_class_remedy(classes)}"
+
+
+def rare_class_remedy(classes: tuple[Label, ...]) -> str:
+    """A threshold needs two classes."""
+    return (
+        f"Try --class-weight balanced, or {'--threshold' if len(classes) == 2 else 'merge rare classes with others'}."
     )
 
 
