@@ -163,7 +163,7 @@ def test_a_version_can_be_saved_for_a_shadow_without_going_live(store):
     train(customers(), store)
     manifest = train(customers(seed=1), store, "--no-activate")
     assert (manifest["is_live"], manifest["held_back"], Store(store).state("m").live) == (False, [], 1)
-    command("models", "shadow", "m", 2, "--store", store)
+    assert "shadows 0.2% of" in command("models", "shadow", "m", 2, "--share", 0.002, "--store", store).stdout
     assert train(customers(), store, "--no-activate", "--C", 1e-6, code=1)["held_back"]
     done = marginserve.train(customers(), name="m", store=store, C=1, activate=False, force=True)
     assert (done.is_live, Store(store).state("m").live) == (False, 1) and "models activate m 4" in done.verdict

@@ -5,7 +5,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
 import marginserve
-from marginserve.errors import DataError, OptionError
+from marginserve.errors import DataError, FitError, OptionError
+from marginserve.training.thresholds import choose_threshold
 from tests.support import blobs, customers, predict, records, serving, train, write
 
 MODELS = [
@@ -151,3 +152,9 @@ def test_a_number_far_outside_the_training_range_is_flagged_and_counted(store):
             "age: this value is far",
         ]
         assert server.metric("out_of_range_total", model="m", feature="age") == 2
+
+
+def test_a_precision_that_is_just_missed_does_not_read_as_reached():
+    scores, is_positive = np.ones(1000), np.arange(1000) >= 8
+    with pytest.raises(FitError, match=r"precision of 99\.4% .* the best is 99\.2%"):
+        choose_threshold("precision=0.994", None, scores, is_positive)

@@ -89,7 +89,7 @@ def shadow(name: str, version: int | None, share: float, off: bool, store: Path)
     """Score a sample of live traffic with VERSION too, and count disagreements."""
     _check_version_or_off(version, share, off, "to shadow")
     _open(store).set_shadow(name, version, 0.0 if off else share)
-    say(f"{name} has no shadow." if off else f"{name} version {version} shadows {share:.0%} of requests.")
+    say(f"{name} has no shadow." if off else f"{name} version {version} shadows {100 * share:g}% of requests.")
 
 
 @models.command()

@@ -1,5 +1,6 @@
 """What a cut in the scores of two classes gives, and the cut that gives what the user asked for."""
 
+import math
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -57,9 +58,10 @@ def choose_threshold(wanted: str, curve: Curve, scores: Floats, is_positive: Mas
     reached = cuts.recall if measure == "recall" else cuts.precision
     enough = np.flatnonzero(reached >= float(number))
     if not enough.size:
+        best = math.floor(1000 * reached.max(initial=0)) / 10  # Rounded up, it could read as enough.
         raise FitError(
-            f"No threshold gives a {measure} of {float(number):.0%} on rows held out of training: the best is "
-            f"{reached.max(initial=0):.0%}. Ask --threshold for less."
+            f"No threshold gives a {measure} of {100 * float(number):g}% on rows held out of training: the best is "
+            f"{best:g}%. Ask --threshold for less."
         )
     # The fewest rows that reach a recall, or the most positives that a precision allows.
     at = enough[0] if measure == "recall" else enough[cuts.hits[enough].argmax()]
