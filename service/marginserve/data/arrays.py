@@ -30,7 +30,7 @@ from marginserve.core.raw.spelling import GAP_WORDS, Spellings, find_columns
 from marginserve.data.classes import unify_numbers
 from marginserve.data.dataset import Dataset
 from marginserve.data.kind_inference import MANY_VALUES, Finding, infer_kind, with_lone_text
-from marginserve.data.roles import read_columns
+from marginserve.data.roles import means_all, read_columns
 from marginserve.errors import DataError, Fault, RowError, listing, shorten
 
 SMALL_LABEL = 1000
@@ -48,7 +48,7 @@ def from_arrays(X: Any, y: Any, weights: Any = None, nullable: Sequence[str] = (
     if faults:
         raise RowError(faults)
     if nullable and features.names:
-        is_all = list(nullable) == ["all"] and "all" not in features.names
+        is_all = means_all(nullable, features.names)
         named = features.names if is_all else [features.names[at] for at in find_columns(nullable, features.names)]
         features = features.with_nullable([*features.nullable, *named])
     labels = column_values(y)

@@ -219,7 +219,7 @@ class Roles:
     def _for_callers(self, features: Features, rows: Encoded) -> Features:
         """What may be null, what may be sent along, and the rows that may come by position."""
         table, live, used = self.table, self.live or Features(()), set(features.names)
-        is_all = [fold(name) for name in self.selection.nullable] == ["all"] and "all" not in table.names
+        is_all = means_all(self.selection.nullable, table.names)
         named = features.names if is_all else [self._names[at] for at in table.positions(self.selection.nullable)]
         with_constants = tuple(name for name in self._names if name in used or self.left_out.get(name) == CONSTANT)
         if CONSTANT not in self.left_out.values():
@@ -231,6 +231,11 @@ class Roles:
             with_constants,
             self._id_column,
         )
+
+
+def means_all(nullable: Sequence[str], columns: Sequence[str]) -> bool:
+    """The word stands for every column, unless one is called so."""
+    return [fold(name) for name in nullable] == ["all"] and "all" not in columns
 
 
 def read_columns(
