@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from scipy.sparse import csr_array
 
 import marginserve
 from marginserve.cli.output import as_dict
@@ -56,6 +57,20 @@ def as_polars(rows):
     return pl.read_csv(as_csv(rows).encode(), infer_schema=False)
 
 
+def sparse_rows(seed):
+    random = np.random.default_rng(seed)
+    return random.normal(size=(100, 12)).round(3) * (random.random((100, 12)) < 0.25)
+
+
+def by_index(row):
+    return {str(at + 1): value for at, value in enumerate(row.tolist()) if value}
+
+
+def as_libsvm(rows):
+    pairs = (" ".join(f"{index}:{value}" for index, value in by_index(row).items()) for row in rows)
+    return "".join(f"{int(row.sum() > 0)} {text}\n" for row, text in zip(rows, pairs, strict=True))
+
+
 @pytest.fixture(scope="module")
 def trained(tmp_path_factory):
     store = tmp_path_factory.mktemp("road") / "store"
@@ -63,6 +78,7 @@ def trained(tmp_path_factory):
     frame = pd.DataFrame(raw_rows(1600, 0, 0.02))
     marginserve.train(frame, name="linear", classes=["low", "high"], kernel="linear", **options)
     marginserve.train(frame, name="kernel", kernel="rbf", **options)
+    marginserve.train(write(store.parent / "a.svm", as_libsvm(sparse_rows(0))), name="sparse", store=store, C=1)
     with serving(store) as server:
         yield store, server
 
@@ -99,6 +115,26 @@ def test_every_way_in_gives_the_same_predictions(trained, tmp_path, name, seed):
             assert list(map(float, table[field])) == pytest.approx(getattr(expected, field)[:count], abs=1e-9), way
         warned = [at for at, text in enumerate(table.get("warnings", ())) if text and text == text]
         assert warned == sorted(at for at in expected.warnings if at < count), way
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_every_way_in_gives_the_same_predictions_of_sparse_rows(trained, tmp_path, seed):
+    (store, server), rows = trained, sparse_rows(seed)
+    model, objects = marginserve.load("sparse", store=store), list(map(by_index, rows))
+    tensor = {"name": "features", "shape": rows.shape, "datatype": "FP64", "data": rows.ravel().tolist()}
+    outputs = server.post("/v2/models/sparse/infer", json={"inputs": [tensor]}).json()["outputs"]
+    tables = {
+        "SciPy": model.predict(csr_array(rows)).table(),
+        "pandas": model.predict(pd.DataFrame(rows)).table(),
+        "Polars": model.predict(pl.DataFrame(rows)).table(),
+        "V2": {each["name"]: each["data"] for each in outputs},
+        "/predict": pd.DataFrame(server.predict(model="sparse", instances=objects).json()["predictions"]),
+        "LIBSVM": pd.DataFrame(predict(write(tmp_path / "a.svm", as_libsvm(rows)), store, name="sparse")),
+    }
+    expected = model.predict(rows)
+    for way, table in tables.items():
+        for field in FIELDS:
+            assert list(map(float, table[field])) == pytest.approx(getattr(expected, field), abs=1e-9), way
 
 
 def test_what_the_odd_spellings_mean(trained):
