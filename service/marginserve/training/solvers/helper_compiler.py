@@ -14,14 +14,13 @@ from numba.core.compiler import Compiler
 class _HelperLibrary(JITCodeLibrary):  # type: ignore[misc]
     _final_module: Any
 
-    def _optimize_functions(self, module: Any) -> None:
-        module.data_layout = self._final_module.data_layout
-
     def _optimize_final_module(self) -> None:
         code = self._shared_module = self._final_module  # What callers link with.
         for function in code.functions:
             if not function.is_declaration and function.linkage.name == "external":
                 function.linkage = "linkonce_odr"  # Several helpers may bring it along.
+                if b"alwaysinline" not in b" ".join(function.attributes):
+                    function.add_function_attribute("noinline")  # One huge caller is slower to compile.
         # All that numba needs of the helper itself is the variable for its environment.
         variables = (str(each) for each in code.global_variables if each.linkage.name == "common")
         self._final_module = parse_assembly("\n".join(variables))
