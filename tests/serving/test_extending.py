@@ -12,6 +12,7 @@ import requests
 
 from marginserve.errors import OptionError
 from marginserve.serving.app import create_app
+from marginserve.serving.settings import Settings
 from tests.support import FLOWER, MARGINSERVE, ROOT, eventually, serving, write
 
 ONE = {"model": "iris-svm", "features": FLOWER}
@@ -41,6 +42,18 @@ def test_middleware_and_hooks_see_each_request_once(extended):
     assert extended.post(path, data=gzip.compress(many), headers=KEY | {"Content-Encoding": "gzip"}).ok
     seen = extended.get("/seen", headers=KEY).json()
     assert [seen[f"{where} {path}"] for where in ("middleware", "before", "teardown")] == [3, 3, 3]
+
+
+def test_a_body_that_was_read_before_any_hook_is_still_scored(extended):
+    assert extended.post("/predict", json=ONE, headers=KEY | {"X-Read-Early": "1"}).json()["label"] == "versicolor"
+
+
+def test_flask_s_own_limit_on_a_body_holds(zoo):
+    app = create_app(Settings(store=zoo))
+    app.config["MAX_CONTENT_LENGTH"] = 100
+    replies = [app.test_client().post("/predict", data=json.dumps(ONE).ljust(size)) for size in (100, 101)]
+    app.extensions["marginserve"].close()
+    assert [reply.status_code for reply in replies] == [200, 413]
 
 
 def test_a_user_s_routes_need_the_key_and_their_failures_are_signalled(extended):

@@ -170,7 +170,7 @@ def test_what_an_app_may_do_with_its_reply(validated):
     assert (get(b"/stream", b"1.0").getheader("Transfer-Encoding"), get(b"/stream", b"1.0").body) == (None, b"abc")
     assert [reply.status for reply in get(b"/raw/empty", count=2)] == [204, 204]
     assert get(b"/raw/write").body == b"written, returned"
-    assert (get(b"/raw/second-thoughts").status, get(b"/raw/fails").status) == (502, 500)
+    assert [get(b"/raw/" + case).status for case in (b"second-thoughts", b"fails", b"exits")] == [502, 500, 500]
     assert [reply.body for reply in get(b"/raw/too-long", count=2)] == [b"ab"] * 2
     for path in (b"/raw/too-short", b"/raw/fails-midway"):
         with pytest.raises(http.client.IncompleteRead):

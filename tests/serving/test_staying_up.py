@@ -93,6 +93,16 @@ def test_a_client_that_never_reads_is_dropped(strict):
             time.sleep(0.1)
 
 
+def test_a_client_that_reads_slowly_is_not_dropped(strict):
+    with strict.connect() as connection:
+        request = b"GET /static/swagger-ui-bundle.js HTTP/1.1\r\nHost: x\r\n\r\n"
+        connection.sendall(request * 8 + b"GET /healthz HTTP/1.0\r\n\r\n")
+        for _ in range(40):
+            connection.recv(35_000)
+            time.sleep(0.05)
+        assert connection.makefile("rb").read().endswith(b'{"status":"alive"}')
+
+
 def test_half_sent_bodies_take_bounded_room_and_give_it_back(zoo):
     large = BODY + b" " * 2**22
     with serving(zoo, "--max-body-mb", 8) as server:
@@ -137,6 +147,14 @@ def test_sigterm_finishes_a_request_in_flight_and_leaves_no_files(zoo, tmp_path)
         assert connection.recv(1000).startswith(b"HTTP/1.1 200")
         assert server.master.wait(10) == 0
     assert not list(tmp_path.iterdir())
+
+
+def test_sigint_does_not_wait_for_threads_that_wait_for_the_worker(zoo):
+    with serving(zoo, "--app", "tests.serving.user_apps:validated()") as server, server.connect() as connection:
+        connection.sendall(b"GET /endless HTTP/1.1\r\nHost: x\r\n\r\n")
+        assert connection.recv(12) == b"HTTP/1.1 200"
+        server.master.send_signal(signal.SIGINT)
+        assert server.master.wait(10) == 0
 
 
 def test_counters_add_up_over_workers_and_survive_their_deaths(zoo, tmp_path):

@@ -33,6 +33,7 @@ def extended():
     FlaskInstrumentor().instrument_app(app, tracer_provider=tracing)
     CORS(app, origins="https://shop.example")
     flask.got_request_exception.connect(lambda _, exception: seen.update([repr(exception)]), app, weak=False)
+    flask.request_started.connect(lambda _: "X-Read-Early" in request.headers and request.get_data(), app, weak=False)
     inner = app.wsgi_app
 
     def middleware(environ, start_response):
@@ -111,6 +112,8 @@ def raw(environ, start_response):
             start_response("502 Bad Gateway", [], sys.exc_info())
         if case == "fails":
             raise
+        if case == "exits":
+            sys.exit(1)
     yield b"returned" if case == "write" else b"abcd"
     if case == "fails-midway":
         raise ValueError(case)

@@ -65,7 +65,7 @@ def _add_hooks(app: flask.Flask, service: Service) -> None:
         if not (contract and contract.is_open):
             front.authorise(call)
         if contract and contract.body:
-            call.body = read_body(request.environ, service.settings.max_body_bytes)
+            call.body = read_body(request, service.settings.max_body_bytes)
 
     @app.after_request
     def count(response: Response) -> Response:

@@ -59,7 +59,7 @@ def unauthorized() -> Refusal:
     return Refusal(401, sentence, headers=[("WWW-Authenticate", "Bearer")])
 
 
-def error_reply(error: Exception, request_id: str) -> Reply:
+def error_reply(error: BaseException, request_id: str) -> Reply:
     if isinstance(error, Refusal | MarginserveError):
         error.__traceback__ = None  # Its frames hold the rows, and may hold the error in a cycle.
     if isinstance(error, Refusal):

@@ -2,7 +2,9 @@
 
 import io
 import zlib
-from typing import Any
+
+from flask import Request
+from werkzeug.exceptions import RequestEntityTooLarge
 
 from marginserve.serving.http.call import Call
 from marginserve.serving.http.refusals import Refusal
@@ -26,16 +28,25 @@ def unknown_encoding() -> Refusal:
     return Refusal(415, "Content-Encoding must be gzip or deflate.", headers=[("Accept-Encoding", "gzip, deflate")])
 
 
-def read_body(environ: dict[str, Any], limit: int) -> bytes:
-    """It leaves the body in place for hooks to read too."""
-    declared = environ.get("CONTENT_LENGTH", "")
-    if declared.isdecimal() and int(declared) > limit:
+def read_body(request: Request, limit: int) -> bytes:
+    """Within our limit, and within Flask's MAX_CONTENT_LENGTH if the app sets that."""
+    if (request.content_length or 0) > limit:
         raise too_large(limit)
-    # With no length it is chunked, if the server passes chunks on.
-    size = int(declared) if declared.isdecimal() else limit + 1 if environ.get("wsgi.input_terminated") else 0
-    body: bytes = environ["wsgi.input"].read(size)
+    # A signal's receiver may have been first. Otherwise `get_data` is avoided, since it would keep a second copy.
+    body = request.get_data() if "stream" in vars(request) else _read_input(request, limit + 1)
     if len(body) > limit:
         raise too_large(limit)
+    if len(body) > (request.max_content_length or limit):
+        raise RequestEntityTooLarge
+    return body
+
+
+def _read_input(request: Request, most: int) -> bytes:
+    """It leaves the body in place for hooks to read too."""
+    environ = request.environ
+    # With no length it is chunked, if the server passes chunks on.
+    size = request.content_length or (most if environ.get("wsgi.input_terminated") else 0)
+    body: bytes = environ["wsgi.input"].read(size)
     environ["wsgi.input"] = io.BytesIO(body)
     return body
 

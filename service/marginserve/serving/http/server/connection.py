@@ -67,7 +67,10 @@ class Connection(asyncio.Protocol):
         is_idle = not (sender.is_busy or self._unread or self._body) and self._waited > seconds
         has_gone = self._has_ended_input and is_our_turn and sender.has_caller_gone()
         if has_gone or self._waited > timeout + seconds or (is_idle and shared.is_draining):
-            self._transport.abort()
+            self.drop()
+
+    def drop(self) -> None:
+        self._transport.abort()
 
     def _advance(self) -> None:
         """Read on as far as can be, and answer what is whole."""
@@ -90,7 +93,7 @@ class Connection(asyncio.Protocol):
                 self._count_bytes()
         except Refusal as refusal:  # Where the next request begins cannot be known.
             self._refuse_and_close(refusal)
-        self._is_advancing = False
+        self._is_advancing, has_more = False, has_more and not self._is_closing
         if has_more:
             asyncio.get_running_loop().call_soon(self._advance)
         elif self._has_ended_input and not self._sender.is_busy:

@@ -65,7 +65,7 @@ class Threaded:
         self._queued = None
         self._sender.send(head, pieces, is_last, closes, self._may_send.set)
 
-    def _fail(self, error: Exception, has_begun: bool) -> None:
+    def _fail(self, error: BaseException, has_begun: bool) -> None:
         reply = self._shared.shortcut.refuse(self._head.environ, error)
         if has_begun:  # A body that stops short is all that can still tell the client.
             self._sender.send(None, [], True, True)
@@ -75,8 +75,11 @@ class Threaded:
     # The rest runs in the request's thread.
 
     def _run_app(self, body: bytes, addresses: dict[str, str]) -> None:
-        # Scoring is held to the same room in its lane, and health checks take none.
-        if self._shared.room.is_full_of_replies(1.5) and not self._shared.shortcut.route(self._head.environ).contract:
+        # Scoring is refused in its lane, and health checks never. Other routes go on for a while after scoring stops.
+        if (
+            self._shared.room.is_full_of_replies(times=1.5)
+            and not self._shared.shortcut.route(self._head.environ).contract
+        ):
             return self.fail(overloaded("too many replies are unread"), False)
         environ = wsgi.make_environ(self._head, body, addresses | {RUN_KEY: self._run_steps})
         return wsgi.run_app(self._shared.wsgi, environ, self)
@@ -101,7 +104,7 @@ class Threaded:
             raise wsgi.CallerGone
         self._loop.call_soon_threadsafe(self._deliver, head, pieces, is_last, closes)
 
-    def fail(self, error: Exception, has_begun: bool) -> None:
+    def fail(self, error: BaseException, has_begun: bool) -> None:
         self._loop.call_soon_threadsafe(self._fail, error, has_begun)
 
 

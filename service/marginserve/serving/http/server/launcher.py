@@ -22,7 +22,7 @@ from marginserve.serving.app import Launch, create_app
 from marginserve.serving.http.catalogue import example_request
 from marginserve.serving.http.server.shared import Loaded
 from marginserve.serving.http.server.shortcut import is_untouched
-from marginserve.serving.http.server.worker import Worker
+from marginserve.serving.http.server.worker import EXIT_SECONDS, FINISH_SECONDS, Worker
 from marginserve.serving.settings import Settings
 from marginserve.serving.watch.logs import LOGGING
 from marginserve.serving.watch.metric_files import use_seat
@@ -68,6 +68,7 @@ class _Application(BaseApplication):  # type: ignore[misc]
             "bind": self.settings.bind,
             "workers": self.settings.workers or joblib.cpu_count(),  # It heeds affinity and cgroup quotas.
             "worker_class": Worker,
+            "graceful_timeout": FINISH_SECONDS + EXIT_SECONDS,
             "logconfig_dict": LOGGING,
             "control_socket_disable": True,
             "proc_name": "marginserve",

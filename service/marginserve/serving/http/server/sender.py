@@ -22,7 +22,7 @@ class Sender:
         self.is_busy = False  # From a whole request until its reply has left.
         self.keeps_alive, self._is_head_only, self._request_bytes = True, False, 0
         self._has_begun = self._has_probed = False
-        self.unsent = 0  # What the transport holds.
+        self._unsent = 0  # What the transport holds.
         self._on_drained: Callable[[], None] | None = None
 
     @cached_property
@@ -90,7 +90,7 @@ class Sender:
         else:
             transport.writelines(pieces)
         if transport.get_write_buffer_size():
-            self.unsent, self._on_drained = self.unsent + size, then
+            self._unsent, self._on_drained = self._unsent + size, then
             shared.room.replies += size
         elif then:
             then()
@@ -100,5 +100,5 @@ class Sender:
         self._on_end()
 
     def _release(self) -> None:
-        self._shared.room.replies -= self.unsent
-        self.unsent = 0
+        self._shared.room.replies -= self._unsent
+        self._unsent = 0

@@ -62,7 +62,7 @@ class Shortcut:
             reply = error_reply(error, call.id)
         return self._finish(call, route.rule, reply)
 
-    def refuse(self, environ: dict[str, str], error: Exception) -> Reply:
+    def refuse(self, environ: dict[str, str], error: BaseException) -> Reply:
         """For a request that the worker turns away before the app sees it. It is counted like any other."""
         call = Call(environ)
         return self._finish(call, self.route(environ).rule if environ else UNMATCHED, error_reply(error, call.id))

@@ -105,11 +105,13 @@ class Workload:
             if not self._is_running:
                 self._is_running = True
                 self._loop.call_soon(self._run)
-        # Before its body is parsed, a job knows only the cost of that.
-        usual = 0.0 if job.has_begun else self._usual.get(job.likeness, 0.0)
-        seconds = max(outlook.seconds, min(usual, lane.most))
+        seconds = max(outlook.seconds, min(self._expected_seconds(job), lane.most))
         lane.seconds += seconds - job.seconds
         job.seconds = seconds
+
+    def _expected_seconds(self, job: Job) -> float:
+        """Before its body is parsed, a job knows only the cost of that. So it is taken to cost what its like did."""
+        return 0.0 if job.has_begun else self._usual.get(job.likeness, 0.0)
 
     def _hold(self, job: Job, size: int) -> None:
         if size and not self._room.fits(0, size):
@@ -151,7 +153,7 @@ class Workload:
 
     def _start(self, job: Job) -> Refusal | None:
         """At its first turn in a lane. Things may have filled up while it waited."""
-        usual = 0.0 if job.has_begun else self._usual.get(job.likeness, 0.0)
+        usual = self._expected_seconds(job)
         job.has_begun = job.has_begun_in_lane = True
         if self._room.is_full_of_replies():
             return overloaded("too many replies are unread")

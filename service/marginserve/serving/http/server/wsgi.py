@@ -32,7 +32,7 @@ class Outlet(Protocol):
     def send(self, head: str | None, pieces: list[bytes], is_last: bool, closes: bool) -> None:
         """`head` lacks the headers that the server adds. Waits for the previous send, and may raise CallerGone."""
 
-    def fail(self, error: Exception, has_begun: bool) -> None: ...
+    def fail(self, error: BaseException, has_begun: bool) -> None: ...
 
 
 def make_environ(head: Head, body: bytes, more: Mapping[str, Any]) -> dict[str, Any]:
@@ -57,7 +57,7 @@ def run_app(app: Callable[..., Iterable[bytes]], environ: dict[str, Any], outlet
                 chunks.close()
     except CallerGone:
         pass
-    except Exception as error:
+    except BaseException as error:  # Even sys.exit() ends only this thread, and the caller is still waiting.
         if response.has_ended:
             log.error("The app failed after its reply", exc_info=error)
         else:
