@@ -7,7 +7,12 @@ import pytest
 
 import marginserve
 from marginserve.release.compatibility import canary_objections
+from marginserve.serving.app import create_app
+from marginserve.serving.http.call import Call
+from marginserve.serving.http.routes.contract import contract_of
+from marginserve.serving.http.steps import run_to_end
 from marginserve.serving.models.registry import Registry
+from marginserve.serving.settings import Settings
 from marginserve.store.versions import Store
 from tests.support import command, customers, eventually, predict, records, serving, train, write
 
@@ -43,6 +48,30 @@ def models(store, *arguments, code=0):
 
 def statuses(store):
     return [row["status"] for row in json.loads(models(store, "list", "--json").stdout)["models"]]
+
+
+@pytest.mark.parametrize("endpoint", ["v1_predict", "v2_infer"])
+def test_a_request_that_waited_is_answered_by_the_version_that_is_live_at_its_turn(store, endpoint):
+    app = create_app(Settings(store=store))
+    tensors = [{"name": name, "shape": [1], "datatype": "BYTES", "data": [cell]} for name, cell in ROWS[0].items()]
+    body = json.dumps({"inputs": tensors if endpoint == "v2_infer" else ROWS[:1]}).ljust(20_000)
+    steps = contract_of(app.view_functions[endpoint]).function(Call({}, body.encode()), name="m")
+    next(steps)
+    models(store, "activate", "m", 2)
+    eventually(lambda: app.extensions["marginserve"].registry.find("m").version == 2)
+    reply = json.loads(b"".join(run_to_end(steps).pieces))
+    app.extensions["marginserve"].close()
+    assert int(reply.get("version") or reply["model_version"]) == 2
+
+
+def test_long_rows_soon_fill_the_shadow_s_room(store):
+    models(store, "shadow", "m", 2, "--share", 1)
+    app = create_app(Settings(store=store))
+    service, client = app.extensions["marginserve"], app.test_client()
+    service.close()  # Nothing now makes room again.
+    for _ in range(5):
+        assert client.post("/predict", json={"features": ROWS[0] | {"churn": "x" * 2**20}}).status_code == 200
+    assert service.shadow.room_for(service.registry.slots["m"]) <= 0
 
 
 def test_the_id_is_left_out_inherited_and_carried_by_predict(tmp_path):

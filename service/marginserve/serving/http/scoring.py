@@ -96,7 +96,8 @@ def score(
 def _score_slice(inference: Inference, call: Call, question: Question, start: int, stop: int) -> Answer:
     source, locate = question.rows, partial(_shifted, question.locate, start) if start else question.locate
     size = question.body_bytes
-    row_bytes = source.unparsed_bytes(start, stop) / (stop - start) if size > SHORT_BYTES else size / source.count
+    own_bytes = source.unparsed_bytes(start, stop) if size > SHORT_BYTES else 0  # Known only of a long JSON list.
+    row_bytes = own_bytes / (stop - start) if own_bytes else size / source.count
     try:
         return inference.score(RequestRows(source.cut(start, stop), locate, row_bytes), call.id)
     except RowError as error:

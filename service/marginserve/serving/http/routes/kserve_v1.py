@@ -30,8 +30,8 @@ def add_routes(app: Flask, service: Service) -> None:
     reader = JsonReader(settings, nan_is_null=True)  # TensorFlow Serving's JSON has NaN.
 
     def read_question(call: Call, name: str, version: int | None) -> Steps[Question]:
-        served = yield from find_model(service, name, version, 0)
         text = yield from decoded(call, settings.max_body_bytes)
+        served = yield from find_model(service, name, version, len(text))
         body = schema.check((yield from parse_json(reader, text, _ROWS_AT)))
         key = one_of(body, "instances", "inputs")
         rows, locate = _rows(body[key], served.model.features), f"{key}[{{}}]".format

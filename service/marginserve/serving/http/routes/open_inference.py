@@ -74,8 +74,8 @@ def add_routes(app: Flask, service: Service) -> None:
     @contract("InferReply", InferRequest)
     def v2_infer(call: Call, name: str, version: int | None = None) -> Steps[Reply]:
         """Score one tensor of rows, or one tensor for each feature."""
-        served = yield from find_model(service, name, version, 0)
         content = yield from decoded(call, settings.max_body_bytes)
+        served = yield from find_model(service, name, version, len(content))
         head, binary = _split(content, call)
         document = yield from parse_json(reader, head, _CELLS_AT)
         check = partial(schema.check, document)
