@@ -7,6 +7,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import flask
 import pytest
 import requests
 
@@ -130,6 +131,17 @@ def test_the_manual_s_example(zoo, tmp_path):
         assert [
             server.post("/predict", json=ONE, headers={"X-Tenant": name}).status_code for name in ("shop", "x")
         ] == [200, 403]
+
+
+def test_a_view_can_be_wrapped(zoo):
+    app = create_app(Settings(zoo))
+    view = app.view_functions["predict"]
+    app.view_functions["predict"] = lambda: view() if "X-User" in flask.request.headers else flask.abort(403)
+    statuses = [
+        app.test_client().post("/predict", json=ONE, headers=each).status_code for each in ({}, {"X-User": "a"})
+    ]
+    app.extensions["marginserve"].close()
+    assert statuses == [403, 200]
 
 
 def test_under_another_server_the_variables_give_the_settings(zoo, monkeypatch, tmp_path):

@@ -6,10 +6,9 @@ from werkzeug.exceptions import HTTPException, InternalServerError
 
 from marginserve.errors import MarginserveError, OptionError
 from marginserve.serving.http.front import UNMATCHED, Front, error_reply
-from marginserve.serving.http.reading.body import read_body
 from marginserve.serving.http.refusals import Refusal
 from marginserve.serving.http.routes import kserve_v1, open_inference, pages, predict, status
-from marginserve.serving.http.routes.contract import contract_of, current_call
+from marginserve.serving.http.routes.contract import call_with_body, contract_of, current_call
 from marginserve.serving.service import Service
 from marginserve.serving.settings import Settings
 
@@ -65,7 +64,7 @@ def _add_hooks(app: flask.Flask, service: Service) -> None:
         if not (contract and contract.is_open):
             front.authorise(call)
         if contract and contract.body:
-            call.body = read_body(request, service.settings.max_body_bytes)
+            call_with_body()  # Before a hook can use it up, by asking for a form.
 
     @app.after_request
     def count(response: Response) -> Response:

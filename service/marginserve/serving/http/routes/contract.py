@@ -4,10 +4,11 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any, NamedTuple
 
-from flask import Response, request
+from flask import Response, current_app, request
 from marshmallow import Schema
 
 from marginserve.serving.http.call import Call
+from marginserve.serving.http.reading.body import read_body
 from marginserve.serving.http.steps import run_to_end
 
 # A version in a URL. Werkzeug answers 404 for anything else.
@@ -33,7 +34,7 @@ def contract(
         @wraps(function)
         def view(**parts: Any) -> Response:
             run = request.environ.get(RUN_KEY, run_to_end)
-            response: Response = (run(function(current_call(), **parts)) if body else function(**parts)).as_response()
+            response: Response = (run(function(call_with_body(), **parts)) if body else function(**parts)).as_response()
             return response
 
         vars(view)["contract"] = Contract(function, reply, body, is_open, is_instant)
@@ -52,4 +53,10 @@ def current_call() -> Call:
     if "marginserve.call" not in environ:  # It gets the headers alone, or a cycle would keep the body in memory.
         environ["marginserve.call"] = Call({key: environ[key] for key in environ if key.startswith("HTTP_")})
     call: Call = environ["marginserve.call"]
+    return call
+
+
+def call_with_body() -> Call:
+    call = current_call()
+    call.body = call.body or read_body(request, current_app.extensions["marginserve"].settings.max_body_bytes)
     return call
