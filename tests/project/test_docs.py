@@ -15,7 +15,17 @@ from tests.support import ROOT
 PAGES = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
 MANUAL = "\n".join(page.read_text() for page in PAGES)
 SOURCE = ROOT / "service" / "marginserve"
-OTHER_PROGRAMS_FLAGS = {"--from", "--profile", "--rm", "--build", "--scale", "--only", "--help", "--version"}
+OTHER_PROGRAMS_FLAGS = {
+    "--from",
+    "--preload",
+    "--profile",
+    "--rm",
+    "--build",
+    "--scale",
+    "--only",
+    "--help",
+    "--version",
+}
 
 
 def options(command):

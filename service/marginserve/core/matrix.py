@@ -23,7 +23,8 @@ def sparse(source: Any, shape: tuple[int, int] | None = None) -> Sparse:
     """Rows with sorted, distinct columns, from whatever `csr_array` accepts."""
     from scipy.sparse import csr_array
 
-    rows: Sparse = csr_array(source, shape=shape, dtype=np.float64)
+    is_ready = type(source) is csr_array and source.dtype == np.float64 and shape is None
+    rows: Sparse = source if is_ready else csr_array(source, shape=shape, dtype=np.float64)
     if not rows.has_canonical_format:
         rows = rows.copy()  # The arrays may be the caller's.
         rows.sum_duplicates()
