@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -13,11 +13,14 @@ from marginserve.core.matrix import Floats, Matrix, all_finite, dense, sparse, s
 from marginserve.core.prediction import Label, Prediction
 from marginserve.core.record import Record
 from marginserve.core.scorers import KernelScorer, LinearScorer, Scorer
+from marginserve.core.spreading import spread
 from marginserve.core.support import Evidence, Supports
 from marginserve.core.voting import Outcome
 from marginserve.errors import Fault, RowError
 
 MAX_BLOCK_SCORES = 2**19  # Rows times boundaries, which bounds the memory that a batch takes.
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -87,20 +90,27 @@ class Model(Record):
         ['no', 'yes']
         """
         rows, ids = (X, None) if isinstance(X, Encoded) else (self.features.encode(X), self.features.ids(X))
-        count, step, features = len(rows), self.block_rows, self.features
+        features = self.features
         with np.errstate(all="ignore"):  # Overflow is looked for.
-            if count <= step:
+            if len(rows) <= self.block_rows:
                 outcome, chances = self._decide(rows, 0, every_class)
             else:
-                blocks = (self._decide(rows[at : at + step], at, every_class) for at in range(0, count, step))
-                outcomes, by_block = zip(*blocks, strict=True)
+                blocks = self.by_block(rows, lambda block, start: self._decide(block, start, every_class))
+                outcomes, of_blocks = zip(*blocks, strict=True)
                 outcome = Outcome(*map(np.concatenate, zip(*outcomes, strict=True)))
-                chances = None if by_block[0] is None else np.concatenate(by_block)
+                chances = None if of_blocks[0] is None else np.concatenate(of_blocks)
             oddities = features.oddities(rows) if features.can_warn else None
             prediction = self.decision.predict(outcome, chances, oddities)
         _refuse_overflow(prediction.distance_to_boundary, 0)
         prediction.id = ids
         return prediction
+
+    def by_block(self, rows: Encoded, work: Callable[[Encoded, int], T]) -> list[T]:
+        """`work` on each block of at most `block_rows`, with the position of its first row."""
+        count, step = len(rows), self.block_rows
+        if count <= step:
+            return [work(rows, 0)]
+        return spread(lambda at: work(rows[at : at + step], at), range(0, count, step), count * self.row_cost)
 
     def boundary_scores(self, rows: Encoded) -> Floats:
         """f(x), with a column for each boundary. Give it at most `block_rows` at a time."""

@@ -10,6 +10,9 @@ import numpy as np
 
 from marginserve.core.matrix import Floats, Mask, Sparse
 
+# With so few terms a row and so many rows, a call for each row costs more than SciPy's product does.
+FEW_BOUNDARIES, MANY_ROWS = 100, 100
+
 
 def add_product(rows: Sparse, matrix: Sparse, wanted: Mask, out: Floats) -> None:
     """`out += rows @ matrix`, with only the `wanted` ones of the rows' stored values. `out` is in C order.
@@ -47,7 +50,11 @@ class SparseWeights:
         values, _, starts = _select(rows, is_common)
         narrow = type(rows)((values, places[is_common], starts), (rows.shape[0], len(self._common)))
         scores = cast("Floats", narrow @ self._common)
-        if not self._is_all_common:
+        if self._is_all_common:
+            return scores
+        if scores.shape[1] < FEW_BOUNDARIES and len(scores) > MANY_ROWS:
+            scores += (type(rows)(_select(rows, ~is_common), rows.shape) @ self._weights).toarray()
+        else:
             add_product(rows, self._weights, ~is_common, scores)
         return scores
 

@@ -136,9 +136,8 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
     def _by_block(self, X: Any, summarise: Callable[[Floats], Any]) -> Any:
         """The boundaries' scores of all rows need not fit in memory."""
         model = self.model_
-        rows, step = model.features.encode(validate_data(self, X, reset=False, **_INPUT)), model.block_rows
-        blocks = [rows] if len(rows) <= step else (rows[at : at + step] for at in range(0, len(rows), step))
-        return np.concatenate([summarise(model.boundary_scores(block)) for block in blocks])
+        rows = model.features.encode(validate_data(self, X, reset=False, **_INPUT))
+        return np.concatenate(model.by_block(rows, lambda block, _: summarise(model.boundary_scores(block))))
 
     def _summarise_pairs(self, scores: Floats) -> Floats:
         """Each class's wins, plus its total score squeezed into ±1/3 so that it only settles ties."""

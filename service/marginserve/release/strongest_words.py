@@ -34,10 +34,10 @@ def strongest_words(model: Model, train: Dataset) -> list[list[str]]:
 
 def _class_scores(model: Model, rows: Encoded) -> Floats:
     """For each class, the sum of its scores against all the others."""
-    count, step = len(model.classes), model.block_rows
+    count = len(model.classes)
     factors = np.zeros((len(model.bias), count))
     for first, second in combinations(range(count), 2):
         for boundary, factor in model.decision.terms(first, second):
             factors[boundary, first] += factor
             factors[boundary, second] -= factor
-    return np.vstack([model.boundary_scores(rows[at : at + step]) @ factors for at in range(0, len(rows), step)])
+    return np.vstack(model.by_block(rows, lambda block, _: model.boundary_scores(block) @ factors))

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from marginserve.core.features.features import Encoded
 from marginserve.core.matrix import Floats, Ints
 from marginserve.core.model import Model
 from marginserve.core.record import Record
@@ -70,12 +71,11 @@ class Fold(Record):
 
 @np.errstate(all="ignore")
 def score_rows(model: Model, dataset: Dataset) -> Scored:
-    parts = []
-    for start in range(0, len(dataset), model.block_rows):
-        block = slice(start, start + model.block_rows)
-        scores = model.boundary_scores(dataset.rows[block])
+    def score(rows: Encoded, start: int) -> Scored:
+        scores, labels = model.boundary_scores(rows), dataset.labels[start : start + len(rows)]
         if not np.abs(scores).max() < 1e100:
             raise FitError("The scores of the held-out rows overflow.")
         winners = model.decision.decide(scores).winner
-        parts.append(Scored.of(dataset.labels[block], winners, scores, len(model.classes), model.decision.multiclass))
-    return Scored.joined(parts)
+        return Scored.of(labels, winners, scores, len(model.classes), model.decision.multiclass)
+
+    return Scored.joined(model.by_block(dataset.rows, score))
