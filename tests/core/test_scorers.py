@@ -1,16 +1,12 @@
-import threading
 import tracemalloc
 
 import numpy as np
 import pytest
 from scipy import sparse
 from sklearn.metrics.pairwise import pairwise_kernels
-from threadpoolctl import threadpool_info, threadpool_limits
 
-import marginserve
 from marginserve.core.kernels import Kernel, KernelBasis
 from marginserve.core.scorers import LinearScorer
-from tests.support import blobs
 
 
 def filled(shares, count, seed):
@@ -53,18 +49,3 @@ def test_rows_that_fill_every_column_are_scored_in_bounded_memory():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 25e6
-
-
-def test_blocks_on_several_threads_give_the_same_answers_and_faults_and_leave_blas_as_it_was():
-    X, y = blobs(3000, 30, classes=3)
-    model = marginserve.fit(X, y, kernel="poly")
-    with threadpool_limits(1):
-        alone = model.predict(X)
-    with threadpool_limits(2):
-        threads = model.by_block(model.features.encode(X), lambda *_: threading.current_thread())
-        assert threading.main_thread() not in threads
-        assert np.array_equal(model.predict(X).score, alone.score)
-        X[[1500, 2900]] = 1e200
-        with pytest.raises(marginserve.MarginserveError, match="Row 1500"):
-            model.predict(X)
-        assert {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"} == {2}

@@ -13,7 +13,6 @@ from marginserve.core.matrix import Floats, Matrix, all_finite, dense, sparse, s
 from marginserve.core.prediction import Label, Prediction
 from marginserve.core.record import Record
 from marginserve.core.scorers import KernelScorer, LinearScorer, Scorer
-from marginserve.core.spreading import spread
 from marginserve.core.support import Evidence, Supports
 from marginserve.core.voting import Outcome
 from marginserve.errors import Fault, RowError
@@ -110,7 +109,7 @@ class Model(Record):
         count, step = len(rows), self.block_rows
         if count <= step:
             return [work(rows, 0)]
-        return spread(lambda at: work(rows[at : at + step], at), range(0, count, step), count * self.row_cost)
+        return [work(rows[at : at + step], at) for at in range(0, count, step)]
 
     def boundary_scores(self, rows: Encoded) -> Floats:
         """f(x), with a column for each boundary. Give it at most `block_rows` at a time."""
