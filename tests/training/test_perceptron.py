@@ -8,6 +8,7 @@ from scipy import sparse
 
 import marginserve
 from marginserve.core.matrix import dense
+from marginserve.errors import DataError
 from marginserve.options import Options
 from marginserve.training.fitting.learning_curve import LearningCurve
 from marginserve.training.fitting.perceptron import fit_perceptron
@@ -93,6 +94,30 @@ def test_a_heavier_class_is_predicted_more():
         fit(X, y, averaged=True, class_weight=weight).predict(X).label.mean() for weight in (None, {1: 5})
     )
     assert weighted > plain + 0.1
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("last_value", [1.0, 50.0])
+def test_rows_of_ones_of_any_length_give_the_model_of_dense_rows(classes, last_value):
+    random = np.random.default_rng(0)
+    X, y = 1.0 * (random.random((600, 12)) < random.random((600, 1))), random.integers(classes, size=600)
+    X[-1, -1] = last_value
+    assert set(np.count_nonzero(X, axis=1)) == set(range(13))
+    assert planes(fit(sparse.csr_array(X), y)) == pytest.approx(planes(fit(X, y)))
+
+
+@pytest.mark.parametrize(
+    "labels", [(False, True), (-1.0, 1.0), (0.25, 0.5), (2**60, 2**60 + 1), (0, 1, 2), (0.0, 0.5, 1.0), (0, 1, 5000)]
+)
+def test_an_array_of_labels_comes_back_as_it_was(labels):
+    X, y = np.tile(np.eye(len(labels)), (3, 1)), np.tile(labels, 3)
+    assert fit(X, y).predict(X).label.tolist() == y.tolist()
+
+
+@pytest.mark.parametrize("labels", [(0, np.nan), (0, 1, np.nan), (0, np.inf)])
+def test_a_gap_among_numeric_labels_is_refused(labels):
+    with pytest.raises(DataError, match="y has gaps"):
+        fit(np.eye(len(labels)), np.array(labels))
 
 
 def words(rows, classes, width=5000, seed=0):

@@ -145,12 +145,18 @@ def _encode_labels(labels: NDArray[Any]) -> tuple[Ints, list[Label | None]]:
 
 
 def _rank_labels(labels: NDArray[Any]) -> tuple[Ints, NDArray[Any]]:
-    """Each label's place among the distinct ones, and those. Small whole numbers are counted, which beats sorting."""
-    if labels.dtype.kind in "iuf" and (least := labels.min()) > -SMALL_LABEL and labels.max() < SMALL_LABEL:
-        whole = labels.astype(np.int64)
-        if labels.dtype.kind != "f" or (whole == labels).all():
-            whole -= int(least)
-            is_used = np.bincount(whole) > 0
-            return (is_used.cumsum() - 1).take(whole), is_used.nonzero()[0] + int(least)
+    """Each label's place among the distinct ones, and those. Two numbers, or small whole ones, need no sorting."""
+    if labels.dtype.kind in "biuf":
+        ends = labels.take([labels.argmin(), labels.argmax()])
+        is_larger = labels == ends[1]
+        if np.count_nonzero(is_larger ^ (labels == ends[0])) == len(labels):
+            return is_larger.astype(np.int64), ends
+        least, most = ends.tolist()
+        if labels.dtype != bool and least > -SMALL_LABEL and most < SMALL_LABEL:
+            whole = labels.astype(np.int64)
+            if labels.dtype.kind != "f" or (whole == labels).all():
+                whole -= int(least)
+                is_used = np.bincount(whole) > 0
+                return (is_used.cumsum() - 1).take(whole), is_used.nonzero()[0] + int(least)
     unique = np.unique(labels)
     return unique.searchsorted(labels), unique

@@ -34,7 +34,7 @@ class Dataset:
         """Row i has the label meanings[codes[i]], which is not None."""
         classes: list[Any] = sorted({label for label in meanings if label is not None})
         position = {label: at for at, label in enumerate(classes)}
-        labels = np.array([position.get(label, -1) for label in meanings], dtype=np.int64)[codes]
+        labels = np.array([position.get(label, -1) for label in meanings], dtype=np.int64).take(codes)
         return cls(features, rows, labels, tuple(classes))
 
     def __len__(self) -> int:
@@ -42,6 +42,9 @@ class Dataset:
 
     @cached_property
     def class_counts(self) -> Ints:
+        if len(self.classes) == 2:  # `bincount` is slow when it keeps adding to the same count.
+            second = np.count_nonzero(self.labels)
+            return np.array([len(self) - second, second])
         return np.bincount(self.labels, minlength=len(self.classes))
 
     def take(self, positions: Ints) -> Self:
@@ -58,4 +61,5 @@ class Dataset:
         order = model_order(self.classes, self.class_counts.tolist(), positive)
         if order == self.classes:
             return self
-        return replace(self, labels=np.array([order.index(each) for each in self.classes])[self.labels], classes=order)
+        labels = np.array([order.index(each) for each in self.classes]).take(self.labels)
+        return replace(self, labels=labels, classes=order)

@@ -201,8 +201,8 @@ class Features(Record):
         return replace(self, kinds=(*self.kinds[:-1], replace(self.text, max_columns=MAX_WEIGHTS // count)))
 
     def learn(self, rows: Encoded, options: Options) -> Self:
-        kinds = (kind.learn(part, options) for kind, part in zip(self.kinds, rows.parts, strict=True))
-        return replace(self, kinds=tuple(kinds))
+        kinds = tuple(kind.learn(part, options) for kind, part in zip(self.kinds, rows.parts, strict=True))
+        return self if kinds == self.kinds else replace(self, kinds=kinds)
 
     def vectorise(self, rows: Encoded) -> Matrix:
         return stack_columns([kind.vectorise(part) for kind, part in zip(self.kinds, rows.parts, strict=True)])

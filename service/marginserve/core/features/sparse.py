@@ -56,7 +56,7 @@ class SparseNumbers(Kind):
     def learn(self, part: Sparse, options: Options) -> Self:
         check_magnitude(part)
         if options.scale in (None, "none"):
-            return replace(self, form=None)
+            return self if self.form is None else replace(self, form=None)
         if part.shape[0] * self.count > MAX_DENSE_CELLS:
             raise DataError(
                 f"--scale {options.scale} would fill in all {part.shape[0]:,} x {self.count:,} cells of these sparse "

@@ -39,7 +39,7 @@ class Prepared(NamedTuple):
     classes: tuple[Label, ...]
 
     def model(self, algorithm: str, fit: Fit) -> Model:
-        flat_pairs = np.flatnonzero(fit.weight_norm == 0)
+        flat_pairs = (fit.weight_norm == 0).nonzero()[0]
         decision = Decision(self.classes, fit.multiclass, fit.weight_norm, fit.margin, flat_pairs)
         return Model(
             algorithm, self.features, fit.scorer, fit.bias, decision, fit.support, fit.evidence, self.relevance

@@ -19,7 +19,7 @@ from marginserve.training.solvers.compacting import without_empty_columns
 from marginserve.training.solvers.perceptron import Lesson, Perceptrons, find_filled
 from marginserve.training.solvers.perceptron_pairs import PairPerceptrons
 from marginserve.training.solvers.perceptron_rest import RestPerceptrons
-from marginserve.training.solvers.rows import as_rows
+from marginserve.training.solvers.rows import as_rows, stores_only_ones
 
 # Compiled code comes back to report progress, and to hear Ctrl-C, after about this many multiplications.
 WORK_BETWEEN_REPORTS = 200_000_000
@@ -66,7 +66,7 @@ def _run_epochs(
         threads.report(partial("epoch {} of {}".format, done + epochs, limit))
         if curve:
             curve.record(perceptrons)
-        if not perceptrons.mistakes.any():
+        if not np.count_nonzero(perceptrons.mistakes):
             break
 
 
@@ -74,7 +74,7 @@ def _lesson(task: Task, options: Options) -> Lesson:
     rows, weights = as_rows(task.vectors), np.empty(0) if task.row_weights is None else task.row_weights.copy()
     filled = find_filled(rows, task.labels, len(task.classes), task.vectors.shape[1])
     rates = options.learning_rate * task.class_weights
-    return Lesson(rows, task.labels, rates, weights, filled, bool(options.averaged))
+    return Lesson(rows, task.labels, rates, weights, filled, bool(options.averaged), stores_only_ones(rows))
 
 
 def _narrowed(task: Task) -> tuple[Task, Ints | None]:
@@ -104,7 +104,7 @@ def _with_all_columns(weights: Matrix, columns: Ints | None, width: int) -> Matr
 
 
 def _evidence(perceptrons: Perceptrons) -> Evidence:
-    mistakes, epochs = int(perceptrons.mistakes.sum()), int(perceptrons.epochs.max())
+    mistakes, epochs = sum(perceptrons.mistakes.tolist()), max(perceptrons.epochs.tolist())
     reason = f"epoch {epochs} made no mistake on the training rows"
     if mistakes:
         reason = (

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import nullcontext, suppress
 from functools import cache
 from typing import Self, TypeAlias, TypeVar
 
@@ -35,16 +35,16 @@ class Threads:
         self._inline = inline
         self._progress = progress
         self._pools: list[ThreadPoolExecutor] = []
-        self._announcing = ExitStack()
+        self._announcing = announce_compiling(progress) if progress else nullcontext()
         self.status = np.zeros(1, STATUS)  # Shared with compiled code.
 
     def __enter__(self) -> Self:
-        self._announcing.enter_context(announce_compiling(self._progress))
+        self._announcing.__enter__()
         return self
 
     def __exit__(self, *_: object) -> None:
         self.status["is_stopped"] = True  # Threads that are still busy end at their next step or `report`.
-        self._announcing.close()
+        self._announcing.__exit__(None, None, None)
         for pool in self._pools:
             pool.shutdown(wait=False, cancel_futures=True)
 

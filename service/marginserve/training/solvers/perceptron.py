@@ -26,6 +26,7 @@ class Lesson(NamedTuple):
     row_weights: Floats  # They multiply the rates. Empty if all are 1, which spares each mistake a fetch from memory.
     filled: Mask  # (classes, columns + 1): where a class has a value (in dense rows, not 0). The last is the bias.
     averaged: bool
+    only_ones: bool  # The rows are sparse, and store no other value.
 
 
 class Perceptrons(ABC):
@@ -65,10 +66,20 @@ def margins_from(least_scores: Floats, norms: Floats) -> Floats:
 
 
 def find_filled(rows: Rows, labels: Ints, class_count: int, width: int) -> Mask:
-    """A lesson's `filled`."""
+    """A lesson's `filled`. Two classes share one plane, so the first may stand for both, which is quicker to find."""
     filled = np.zeros((class_count, width + 1), dtype=bool)
-    _mark_filled(rows, labels, filled)
+    if class_count == 2 and not rows.dense_width:
+        _mark_columns(rows, filled[0])
+    else:
+        _mark_filled(rows, labels, filled)
+    filled[:, -1] = True
     return filled
+
+
+@without_allocating
+def _mark_columns(rows: Rows, marks: Mask) -> None:
+    for at in range(rows.starts[-1]):
+        marks[rows.columns[at]] = True
 
 
 @without_allocating
@@ -86,8 +97,6 @@ def _mark_filled(rows: Rows, labels: Ints, filled: Mask) -> None:
                 marks[column] |= rows.values[start + column] != 0
                 is_full &= marks[column]
             marks[-1] = is_full
-    for label in range(len(filled)):
-        filled[label, -1] = True
 
 
 @inlined

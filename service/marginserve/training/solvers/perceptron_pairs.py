@@ -22,7 +22,7 @@ from marginserve.training.solvers.jit import (
     without_allocating,
 )
 from marginserve.training.solvers.perceptron import Lesson, Perceptrons, check_weight_count, correct, margins_from
-from marginserve.training.solvers.rows import Rows, add_row, as_rows, dot, inner_product, prefetch_row
+from marginserve.training.solvers.rows import Rows, add_row, as_rows, dot, inner_product, prefetch_row, sparse_dot
 
 
 class Layout(NamedTuple):
@@ -94,7 +94,7 @@ class PairPerceptrons(Perceptrons):
 
 def _lay_out(lesson: Lesson, count: int) -> Layout:
     classes, starts = np.empty((count, 2), np.int64), np.zeros((2, count + 1), np.int64)
-    _count_by_pair(np.bincount(lesson.labels, minlength=len(lesson.filled)), lesson.filled, classes, starts)
+    _count_by_pair(lesson.labels, lesson.filled, np.zeros(len(lesson.filled), np.int64), classes, starts)
     check_weight_count(int(starts[1, -1]), "Use --multiclass rest.")
     layout = Layout(
         classes, starts[0], np.empty(starts[0, -1], np.int64), starts[1], np.empty(starts[1, -1], np.uint32)
@@ -104,8 +104,10 @@ def _lay_out(lesson: Lesson, count: int) -> Layout:
 
 
 @without_allocating
-def _count_by_pair(sizes: Ints, filled: Mask, classes: Ints, starts: Ints) -> None:
+def _count_by_pair(labels: Ints, filled: Mask, sizes: Ints, classes: Ints, starts: Ints) -> None:
     """Name each pair's classes, and add up its rows in starts[0] and its columns in starts[1]."""
+    for row in range(len(labels)):
+        sizes[labels[row]] += 1
     pair = 0
     for first in range(len(sizes)):
         for second in range(first + 1, len(sizes)):
@@ -128,6 +130,10 @@ def _list_by_pair(lesson: Lesson, layout: Layout, places: Ints) -> None:
         for column in range(lesson.filled.shape[1]):
             layout.columns[end] = column  # The next one overwrites it, unless it is filled. The last always is.
             end += unsigned(lesson.filled[first, column] | lesson.filled[second, column])
+    if len(layout.classes) == 1:  # Every row is the one pair's, and this loop vectorises.
+        for row in range(len(lesson.labels)):
+            layout.visits[row] = 2 * row + (lesson.labels[row] == 0)
+        return
     for row in range(len(lesson.labels)):
         own = lesson.labels[row]
         for place in range(len(places) - 1):
@@ -166,13 +172,25 @@ def _epoch(
     lesson: Lesson, steps: tuple[float, float], visits: Ints, plane: Floats, lag: Floats, done: int
 ) -> tuple[int, float]:
     """Returns the mistakes, and the least |z| of the other rows. `steps` are for a negative and a positive row."""
+    # Each call is compiled to a loop of its own, with no branch on the kind of rows.
+    if lesson.rows.dense_width:
+        return _visit_rows(lesson, steps, visits, plane, lag, done, False)
+    if lesson.only_ones:
+        return _visit_rows(lesson, steps, visits, plane, lag, done, True)
+    return _visit_rows(lesson, steps, visits, plane, lag, done, False)
+
+
+@inlined
+def _visit_rows(
+    lesson: Lesson, steps: tuple[float, float], visits: Ints, plane: Floats, lag: Floats, done: int, only_ones: bool
+) -> tuple[int, float]:
     rows, mistakes, least = lesson.rows, 0, np.inf
     for at in range(len(visits)):
         if not rows.dense_width:
             prefetch(rows.starts, visits[min(at + 16, len(visits) - 1)] >> 1)
-        prefetch_row(rows, visits[min(at + 8, len(visits) - 1)] >> 1)
+        prefetch_row(rows, visits[min(at + 8, len(visits) - 1)] >> 1, not only_ones)
         row, is_positive = visits[at] >> 1, visits[at] & 1
-        score = dot(rows, row, plane) + plane[-1]
+        score = (sparse_dot(rows, row, plane, True) if only_ones else dot(rows, row, plane)) + plane[-1]
         if (score >= 0) != is_positive:
             mistakes += 1
             correct(lesson, row, steps[1] if is_positive else steps[0], done + at, plane, lag)

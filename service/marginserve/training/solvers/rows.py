@@ -41,7 +41,7 @@ def as_matrix(rows: Rows, width: int) -> Matrix:
 def _uniform(array: Any) -> Any:
     # Read-only arrays are a type of their own to numba. Making all so saves compiling twice.
     view = np.ascontiguousarray(array).view()
-    view.flags.writeable = False
+    view.setflags(write=False)
     return view
 
 
@@ -71,24 +71,47 @@ def entries(rows: Rows, row: int) -> tuple[Any, Floats]:
 
 @inlined
 def dot(rows: Rows, row: int, weights: Floats) -> float:
-    columns, values = rows.columns, rows.values
+    if not rows.dense_width:
+        return sparse_dot(rows, row, weights, False)
+    start, total = span(rows, row)[0], 0.0
+    for column in range(unsigned(rows.dense_width)):
+        total += rows.values[start + column] * weights[column]
+    return total
+
+
+@inlined
+def sparse_dot(rows: Rows, row: int, weights: Floats, only_ones: bool) -> float:
+    """Rows that store `only_ones`, as one-hot rows do, need not have their values read."""
+
+    def term(at: Any) -> Any:
+        return weights[rows.columns[at]] * (1.0 if only_ones else rows.values[at])
+
     at, stop = span(rows, row)
     even = odd = 0.0
-    if rows.dense_width:
-        for column in range(unsigned(rows.dense_width)):
-            even += values[at + column] * weights[column]
-        return even
     # Unrolled by hand. Left to itself the compiler gathers, which is slower on short rows.
     one, two, three = unsigned(1), unsigned(2), unsigned(3)
     while at + three < stop:
-        even += values[at] * weights[columns[at]] + values[at + two] * weights[columns[at + two]]
-        odd += values[at + one] * weights[columns[at + one]] + values[at + three] * weights[columns[at + three]]
+        even += term(at) + term(at + two)
+        odd += term(at + one) + term(at + three)
         at += two + two
-    if at + one < stop:
-        even += values[at] * weights[columns[at]]
-        odd += values[at + one] * weights[columns[at + one]]
-        at += two
-    return even + odd + (values[at] * weights[columns[at]] if at < stop else 0.0)
+    if at < stop:
+        # One to three are left. Where rows differ in length, branches on that cost more than terms times 0.
+        last, left = stop - one, np.int64(stop - at)
+        even += term(at) + term(last) * (left > 1)
+        odd += term(min(at + one, last)) * (left > 2)
+    return even + odd
+
+
+@without_allocating
+def stores_only_ones(rows: Rows) -> bool:
+    """False for dense rows."""
+    for start in range(0, len(rows.values), 1024):  # A block's loop vectorises, since it has no early exit.
+        block, others = rows.values[start : start + 1024], 0
+        for at in range(len(block)):
+            others += block[at] != 1
+        if others:
+            return False
+    return not rows.dense_width
 
 
 @inlined
@@ -111,7 +134,7 @@ def inner_product(first: Floats, second: Floats) -> float:
 
 
 @inlined
-def prefetch_row(rows: Rows, row: int) -> None:
+def prefetch_row(rows: Rows, row: int, with_values: bool = True) -> None:
     """Rows visited in random order would otherwise wait for memory, one after another."""
     start = np.int64(span(rows, row)[0])
     if rows.dense_width:
@@ -120,8 +143,9 @@ def prefetch_row(rows: Rows, row: int) -> None:
     else:  # As far as a row of the mean length goes. A branch on this one's own length would be mispredicted.
         for at in range(0, 64, 16):
             if (at - 8) * len(rows.starts) < len(rows.values):
-                prefetch(rows.values, start + at)
-                prefetch(rows.values, start + at + 8)
+                if with_values:
+                    prefetch(rows.values, start + at)
+                    prefetch(rows.values, start + at + 8)
                 prefetch(rows.columns, start + at)
 
 
