@@ -22,7 +22,16 @@ from marginserve.training.solvers.jit import (
     without_allocating,
 )
 from marginserve.training.solvers.perceptron import Lesson, Perceptrons, check_weight_count, correct, margins_from
-from marginserve.training.solvers.rows import Rows, add_row, as_rows, dot, inner_product, prefetch_row, sparse_dot
+from marginserve.training.solvers.rows import (
+    Rows,
+    add_row,
+    as_rows,
+    dot,
+    inner_product,
+    prefetch_row,
+    prefetch_weights,
+    sparse_dot,
+)
 
 
 class Layout(NamedTuple):
@@ -189,6 +198,7 @@ def _visit_rows(
         if not rows.dense_width:
             prefetch(rows.starts, visits[min(at + 16, len(visits) - 1)] >> 1)
         prefetch_row(rows, visits[min(at + 8, len(visits) - 1)] >> 1, not only_ones)
+        prefetch_weights(rows, visits[min(at + 2, len(visits) - 1)] >> 1, plane)
         row, is_positive = visits[at] >> 1, visits[at] & 1
         score = (sparse_dot(rows, row, plane, True) if only_ones else dot(rows, row, plane)) + plane[-1]
         if (score >= 0) != is_positive:

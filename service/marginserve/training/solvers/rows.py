@@ -7,6 +7,8 @@ import numpy as np
 from marginserve.core.matrix import Floats, Ints, Matrix
 from marginserve.training.solvers.jit import inlined, prefetch, unsigned, viewing, without_allocating
 
+CACHED_WEIGHTS = 2**17  # A megabyte, which is about what one core has to itself.
+
 
 class Rows(NamedTuple):
     starts: Ints  # Of sparse rows, in the next two arrays.
@@ -147,6 +149,15 @@ def prefetch_row(rows: Rows, row: int, with_values: bool = True) -> None:
                     prefetch(rows.values, start + at)
                     prefetch(rows.values, start + at + 8)
                 prefetch(rows.columns, start + at)
+
+
+@inlined
+def prefetch_weights(rows: Rows, row: int, weights: Floats) -> None:
+    """Those that a sparse row will read, if there are too many to stay in the cache."""
+    if not rows.dense_width and len(weights) > CACHED_WEIGHTS:
+        start, stop = span(rows, row)
+        for at in range(start, stop):
+            prefetch(weights, rows.columns[at])
 
 
 @without_allocating
