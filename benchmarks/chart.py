@@ -12,7 +12,7 @@ PANELS = {
     "perceptron": ("Perceptron epoch, against scikit-learn", "lead"),
     "predict": ("RBF scores for 2,000 rows, against intelex", "lead on intelex, 2,000"),
     "tuning": ("Tuning, against GridSearchCV(SVC)", "lead on LIBSVM"),
-    "serving": ("Requests a second, against FastAPI with ONNX Runtime", "lead on FastAPI"),
+    "serving": ("Requests a second, against FastAPI and ONNX", "lead on FastAPI"),
 }
 
 
