@@ -6,13 +6,12 @@ from flask import Flask
 
 from marginserve.serving.http.call import Call
 from marginserve.serving.http.reading.body import decoded, is_ready
-from marginserve.serving.http.reading.json_text import SHORT_BYTES, JsonReader
-from marginserve.serving.http.reading.long_json import parse_long
+from marginserve.serving.http.reading.json_text import JsonReader
 from marginserve.serving.http.reading.request_schemas import PredictRequest, one_of
 from marginserve.serving.http.reading.row_sources import Listed
 from marginserve.serving.http.replies import JSON, Reply
 from marginserve.serving.http.routes.contract import contract
-from marginserve.serving.http.scoring import Question, find_model, score
+from marginserve.serving.http.scoring import Question, find_model, parse_json, score
 from marginserve.serving.http.steps import Steps
 from marginserve.serving.http.writing.objects import lists_reply, write_objects
 from marginserve.serving.service import Service
@@ -28,10 +27,7 @@ def add_routes(app: Flask, service: Service) -> None:
     def predict(call: Call) -> Steps[Reply]:
         """Score one row or many."""
         text = call.body if is_ready(call) else (yield from decoded(call, limit))
-        is_short = len(text) <= SHORT_BYTES
-        body = schema.check(
-            reader.parse(text, _ROWS_AT) if is_short else (yield from parse_long(reader, text, _ROWS_AT))
-        )
+        body = schema.check((yield from parse_json(reader, text, _ROWS_AT)))
         is_single = one_of(body, "features", "instances") == "features"
         version, likeliest = body.get("version"), body.get("probabilities", 0)
         served = yield from find_model(service, body.get("model"), version, len(text))
