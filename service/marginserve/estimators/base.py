@@ -8,19 +8,18 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
+from sklearn.metrics import accuracy_score
 from sklearn.utils import check_array, check_consistent_length
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from marginserve.api import fit
 from marginserve.core.matrix import Floats, Ints, Matrix, dense
 from marginserve.core.scorers import LinearScorer
 from marginserve.core.voting import Pairs
 from marginserve.errors import DataError, OptionError
-
-_INPUT = {"accept_sparse": "csr", "dtype": np.float64, "ensure_all_finite": "allow-nan"}
+from marginserve.estimators.inputs import are_plain_labels, scoring_input, training_input
 
 
 class Classifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
@@ -30,8 +29,7 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit on an array, dataframe or sparse matrix of numbers. A row whose weight is 0 counts as absent."""
-        X, y = validate_data(self, X, y, **_INPUT)
-        check_classification_targets(y)
+        X, y = training_input(self, X, y)
         weights, rows = self._row_weights(y, sample_weight), np.arange(len(y))
         if weights is not None and not weights.all():
             rows = np.flatnonzero(weights)
@@ -60,14 +58,21 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         if len(self.classes_) == 2:
             return self.classes_.take(self._by_block(X, lambda scores: scores[:, 0] > 0))
         if self._has_pairs:
-            return self.classes_.take(self.model_.predict(validate_data(self, X, reset=False, **_INPUT)).class_index)
+            return self.classes_.take(self.model_.predict(scoring_input(self, X)).class_index)
         return self.classes_.take(self._by_block(X, lambda scores: scores.argmax(axis=1)))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy on these rows."""
+        predicted = self.predict(X)
+        if sample_weight is None and are_plain_labels(y, len(predicted)) and y.dtype.kind == predicted.dtype.kind:
+            return int(np.count_nonzero(predicted == y)) / len(y)
+        return float(accuracy_score(y, predicted, sample_weight=sample_weight))
 
     @available_if(lambda self: self.probability)  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> Floats:
         """With `probability=True`: the calibrated chance of each of `classes_`, with the shape (rows, classes)."""
         check_is_fitted(self)
-        chances = self.model_.predict(validate_data(self, X, reset=False, **_INPUT)).probabilities
+        chances = self.model_.predict(scoring_input(self, X)).probabilities
         if chances is None:
             raise NotFittedError("predict_proba needs a fit with probability=True.")
         return chances[:, np.argsort(self.model_.classes)]
@@ -136,7 +141,7 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
     def _by_block(self, X: Any, summarise: Callable[[Floats], Any]) -> Any:
         """The boundaries' scores of all rows need not fit in memory."""
         model = self.model_
-        rows = model.features.encode(validate_data(self, X, reset=False, **_INPUT))
+        rows = model.features.encode(scoring_input(self, X))
         return np.concatenate(model.by_block(rows, lambda block, _: summarise(model.boundary_scores(block))))
 
     def _summarise_pairs(self, scores: Floats) -> Floats:

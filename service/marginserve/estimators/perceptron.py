@@ -1,6 +1,7 @@
 """In place of `Perceptron`."""
 
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 from sklearn.utils import check_random_state
@@ -79,12 +80,19 @@ class PerceptronClassifier(Classifier):
             "epochs": self.max_iter if self.tol is None else min(self.max_iter, 2 * self.n_iter_no_change),
             "averaged": self.averaged,
             "multiclass": self.multiclass,
-            "seed": int(check_random_state(self.random_state).randint(2**31 - 1)),
+            "seed": (_fixed_seed if isinstance(self.random_state, int) else _seed)(self.random_state),
         }
 
     def _after_fit(self, X: Any, labels: Ints, rows: Ints) -> None:
         # A mistake moves marginserve's perceptron by twice the learning rate, and scikit-learn's by eta0.
         self.model_ = _rescaled(self.model_, self.eta0 / (2 * self._LEARNING_RATE))
+
+
+def _seed(random_state: Any) -> int:
+    return int(check_random_state(random_state).randint(2**31 - 1))
+
+
+_fixed_seed = lru_cache(maxsize=16)(_seed)  # Seeding a `RandomState` takes as long as a small fit.
 
 
 def _rescaled(model: Model, factor: float) -> Model:
