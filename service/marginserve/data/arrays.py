@@ -14,7 +14,7 @@ from marginserve.core.features.features import Encoded, Features
 from marginserve.core.features.numbers import Numbers
 from marginserve.core.features.sparse import SparseNumbers
 from marginserve.core.features.text import Texts
-from marginserve.core.matrix import Floats, Ints, all_finite, sparse, stored_values
+from marginserve.core.matrix import Floats, Ints, all_finite, stored_values
 from marginserve.core.prediction import Label
 from marginserve.core.raw.cells import MatrixCells
 from marginserve.core.raw.columns import ArrayColumn, Column
@@ -31,6 +31,7 @@ from marginserve.data.classes import unify_numbers
 from marginserve.data.dataset import Dataset
 from marginserve.data.kind_inference import MANY_VALUES, Finding, infer_kind, with_lone_text
 from marginserve.data.roles import means_all, read_columns
+from marginserve.data.sparse_input import checked_rows
 from marginserve.errors import DataError, Fault, RowError, listing, shorten
 
 SMALL_LABEL = 1000
@@ -48,17 +49,22 @@ def from_arrays(X: Any, y: Any, weights: Any = None, nullable: Sequence[str] = (
     if faults:
         raise RowError(faults)
     if nullable and features.names:
-        is_all = means_all(nullable, features.names)
-        named = features.names if is_all else [features.names[at] for at in find_columns(nullable, features.names)]
-        features = features.with_nullable([*features.nullable, *named])
-    labels = column_values(y)
-    if labels.shape not in ((len(rows),), (len(rows), 1)):
-        raise DataError(f"X has {len(rows)} rows, so y needs as many labels, not the shape {labels.shape}.")
+        features = _allowing_gaps(features, nullable)
+    labels, count = column_values(y), len(rows)
+    if labels.shape not in ((count,), (count, 1)):
+        raise DataError(f"X has {count} rows, so y needs as many labels, not the shape {labels.shape}.")
     codes, meanings = _encode_labels(labels.ravel())
     if None in meanings:
         raise DataError("y has gaps (None or NaN). Leave those rows out.")
     dataset = Dataset.labelled(features, rows, codes, meanings)
     return dataset if weights is None else replace(dataset, weights=_checked_weights(weights, dataset))
+
+
+def _allowing_gaps(features: Features, nullable: Sequence[str]) -> Features:
+    names = features.names
+    if means_all(nullable, names):
+        return features.with_nullable(names)
+    return features.with_nullable([*features.nullable, *(names[at] for at in find_columns(nullable, names))])
 
 
 def _as_texts(X: Any) -> Column | None:
@@ -72,7 +78,7 @@ def _as_texts(X: Any) -> Column | None:
 
 
 def _from_matrix(X: Any) -> tuple[Features, Encoded, list[Fault]]:
-    rows = sparse(X) if is_sparse(X) else real_numbers(X, "X")
+    rows = checked_rows(X) if is_sparse(X) else real_numbers(X, "X")
     _check_shape(rows.shape)
     is_plain = all_finite(stored_values(rows))
     if isinstance(rows, np.ndarray):
@@ -136,6 +142,8 @@ def _encode_labels(labels: NDArray[Any]) -> tuple[Ints, list[Label | None]]:
     else:
         codes, unique = _rank_labels(labels)
         distinct = unique.tolist()
+        if labels.dtype.kind in "biU":  # They are classes as they stand.
+            return codes, distinct
     present = [label for label in distinct if label is not None]
     if all(isinstance(label, str) for label in present) or all(isinstance(label, bool) for label in present):
         return codes, distinct

@@ -89,7 +89,7 @@ def model_order(classes: Sequence[Label], counts: Sequence[int], positive: objec
 
 
 def _reads_as_positive(pair: list[Label]) -> int | None:
-    first, second = (_meaning(str(label)) for label in pair)
+    first, second = (label if type(label) is int else _meaning(str(label)) for label in pair)
     if not isinstance(first, str) and not isinstance(second, str):
         return int(second > first)
     # Single letters count only as a pair: f against m is not false against true.

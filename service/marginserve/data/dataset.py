@@ -33,6 +33,8 @@ class Dataset:
     def labelled(cls, features: Features, rows: Encoded, codes: Ints, meanings: Sequence[Label | None]) -> Self:
         """Row i has the label meanings[codes[i]], which is not None."""
         classes: list[Any] = sorted({label for label in meanings if label is not None})
+        if classes == meanings:
+            return cls(features, rows, codes.astype(np.int64, copy=False), tuple(classes))
         position = {label: at for at, label in enumerate(classes)}
         labels = np.array([position.get(label, -1) for label in meanings], dtype=np.int64).take(codes)
         return cls(features, rows, labels, tuple(classes))
@@ -61,5 +63,6 @@ class Dataset:
         order = model_order(self.classes, self.class_counts.tolist(), positive)
         if order == self.classes:
             return self
-        labels = np.array([order.index(each) for each in self.classes]).take(self.labels)
+        places = [order.index(each) for each in self.classes]
+        labels = 1 - self.labels if places == [1, 0] else np.array(places).take(self.labels)
         return replace(self, labels=labels, classes=order)

@@ -23,6 +23,7 @@ from marginserve.options import Options
 
 NOT_A_NUMBER = "is not a finite number"
 AMBIGUOUS = "has a mark that could be decimal or between thousands (--decimal says which)"
+FEW_ROWS = 150  # Up to here, laying rows end to end costs more than it saves.
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,18 +65,23 @@ class Numbers(Kind):
         return np.zeros((1, len(self.names)))
 
     def learn(self, part: Floats, options: Options) -> Self:
-        fills = None
+        fills, filled = None, part
         if any(self.nullable):
-            fills = np.zeros(len(self.names))
-            fills[np.flatnonzero(self.nullable)] = _medians(part.T[np.flatnonzero(self.nullable)])
-        filled = part if fills is None or all_finite(part) else np.where(np.isnan(part), fills, part)
-        least, most = _extremes(filled)
-        check_magnitude(np.maximum(most, -least))
-        room = np.where(most > least, most - least, 1 + np.abs(most))
+            fills, gapped = np.zeros(len(self.names)), np.array(self.nullable)
+            fills[gapped] = _medians(part.T[gapped])
+            filled = part if all_finite(part) else np.where(np.isnan(part), fills, part)
+        limits = _extremes(filled)
+        check_magnitude(limits)
+        least, most = limits[0], limits[1]
+        room = most - least
+        if np.count_nonzero(room) < len(room):
+            room = np.where(room, room, 1 + np.abs(most))
+        least -= room
+        most += room
         form, flagged = learn_form(filled, options.scale or "standard"), np.empty(0, np.int64)
         if fills is not None and not isinstance(form, Scaling):
             flagged = np.flatnonzero(np.isnan(part).any(axis=0))
-        return replace(self, fills=fills, form=form, flagged=flagged, limits=np.array([least - room, most + room]))
+        return replace(self, fills=fills, form=form, flagged=flagged, limits=limits)
 
     def outliers(self, part: Floats) -> dict[str, Ints]:
         if self.limits is None:
@@ -165,12 +171,22 @@ class Numbers(Kind):
 def _medians(columns: Floats) -> Floats:
     """Of each line's values apart from its gaps, or 0 if it has none. The lines are left sorted."""
     columns.sort(axis=1)  # NaN goes last.
+    if all_finite(columns[:, -1]):
+        count = columns.shape[1]
+        return (columns[:, (count - 1) // 2] + columns[:, count // 2]) / 2
     counts, lines = np.count_nonzero(columns == columns, axis=1), np.arange(len(columns))
     return np.where(counts, (columns[lines, (counts - 1) // 2] + columns[lines, counts // 2]) / 2, 0.0)
 
 
-def _extremes(rows: Floats) -> tuple[Floats, Floats]:
-    """Each column's least and largest value, in one pass over memory."""
+def _extremes(rows: Floats) -> Floats:
+    """Each column's least and largest value, with the shape (2, columns)."""
+    if len(rows) > FEW_ROWS:
+        rows = _candidate_extremes(rows)
+    return np.array([np.fmin.reduce(rows), np.fmax.reduce(rows)])  # Twice as quick as `min` and `max`.
+
+
+def _candidate_extremes(rows: Floats) -> Floats:
+    """A few rows with the same extremes, in one pass over memory."""
     count, width = rows.shape
     # NumPy is far quicker down a few long lines than down many short ones, so rows are laid end to end.
     per_line = max(1, min(math.isqrt(count // 2), 1024 // width))
@@ -179,9 +195,8 @@ def _extremes(rows: Floats) -> tuple[Floats, Floats]:
     step = 2**17 // lines.shape[1] + 16
     for start in range(0, len(lines), step):
         block = lines[start : start + step]
-        candidates += np.fmin.reduce(block), np.fmax.reduce(block)  # Twice as quick as `min` and `max`.
-    few = np.concatenate(candidates).reshape(-1, width)
-    return np.fmin.reduce(few), np.fmax.reduce(few)
+        candidates += np.fmin.reduce(block), np.fmax.reduce(block)
+    return np.concatenate(candidates).reshape(-1, width)
 
 
 def _low_middle_high(ordered: Floats) -> Floats:

@@ -50,7 +50,7 @@ class Scaling(Record):
 
 def check_magnitude(rows: Matrix) -> None:
     values = stored_values(rows)
-    if max(values.max(initial=0), -values.min(initial=0)) > MAX_MAGNITUDE:
+    if values.size and max(np.maximum.reduce(values, None), -np.minimum.reduce(values, None)) > MAX_MAGNITUDE:
         raise DataError(f"A value is larger than {MAX_MAGNITUDE:g}, the most that training can square.")
 
 

@@ -2,7 +2,7 @@
 
 from contextlib import nullcontext
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
@@ -19,7 +19,7 @@ from marginserve.training.solvers.compacting import without_empty_columns
 from marginserve.training.solvers.perceptron import Lesson, Perceptrons, find_filled
 from marginserve.training.solvers.perceptron_pairs import PairPerceptrons
 from marginserve.training.solvers.perceptron_rest import RestPerceptrons
-from marginserve.training.solvers.rows import as_rows, stores_only_ones
+from marginserve.training.solvers.rows import as_matrix, as_rows, stores_only_ones
 
 # Compiled code comes back to report progress, and to hear Ctrl-C, after about this many multiplications.
 WORK_BETWEEN_REPORTS = 200_000_000
@@ -30,7 +30,7 @@ def fit_perceptron(task: Task, options: Options, threads: Threads, curve: Learni
     multiclass = options.multiclass if class_count > 2 else "pairs"
     task, columns = _narrowed(task.without_weightless_rows()[0])
     kind = RestPerceptrons if multiclass == "rest" else PairPerceptrons
-    perceptrons = kind(_lesson(task, options), np.random.default_rng(options.seed), threads.count)
+    perceptrons = kind(_lesson(task, options), np.random.default_rng(_seed_sequence(options.seed)), threads.count)
     if curve:
         curve.start(task, columns, multiclass)
     # After each of the curve's products, BLAS's idle threads would spin on the cores that training needs.
@@ -46,6 +46,11 @@ def fit_perceptron(task: Task, options: Options, threads: Threads, curve: Learni
     if curve:
         curve.finish(fit)
     return fit
+
+
+@lru_cache(maxsize=16)  # Mixing a seed takes as long as the epochs of a small fit.
+def _seed_sequence(seed: int) -> np.random.SeedSequence:
+    return np.random.SeedSequence(seed)
 
 
 @cache  # Finding the libraries takes longer than a small fit.
@@ -83,7 +88,7 @@ def _narrowed(task: Task) -> tuple[Task, Ints | None]:
     if isinstance(vectors, np.ndarray) or len(task.classes) * vectors.shape[1] <= vectors.nnz:
         return task, None
     narrow, columns = without_empty_columns(vectors)
-    return replace(task, vectors=narrow), columns
+    return replace(task, vectors=as_matrix(narrow, len(columns))), columns
 
 
 def _with_all_columns(weights: Matrix, columns: Ints | None, width: int) -> Matrix:

@@ -95,8 +95,8 @@ class SvmFitter:
             self._solver.solve(batch, self._watch)
         else:
             weights = self._solver.solve(batch)
-        worst = int(batch.results["converged"].argmin())
-        if not batch.results["converged"][worst]:
+        if 0 in (converged := batch.results["converged"].tolist()):
+            worst = converged.index(0)
             raise FitError(self._refusal(C, numbers[worst], batch.results[worst]))
         if self._warm_starts:
             self._previous[numbers] = batch
@@ -166,8 +166,7 @@ def _joined(batches: Sequence[Any]) -> Sequence[Any]:
 
 
 def _evidence(results: Any) -> Evidence:
-    of_each = dict(zip(results.dtype.names, zip(*results.tolist(), strict=True), strict=True))
-    violation = max(of_each["violation"])
+    violation = max(results["violation"].tolist())
     reason = f"the optimality (KKT) conditions hold to within {KKT_TOLERANCE:g}"
     if violation > KKT_TOLERANCE:
         reason += (
@@ -175,12 +174,12 @@ def _evidence(results: Any) -> Evidence:
             "whose values are so large that the sum loses digits"
         )
     return Evidence(
-        solver="; ".join(sorted({SOLVER_NAMES[solver] for solver in of_each["solver"]})),
+        solver="; ".join(sorted(SOLVER_NAMES[solver] for solver in set(results["solver"].tolist()))),
         converged=True,
-        iterations=sum(of_each["iterations"]),
+        iterations=sum(results["iterations"].tolist()),
         reason=reason,
         kkt_violation=violation,
-        duality_gap=max(of_each["gap"]),
-        primal_objective=sum(of_each["primal"]),
-        dual_objective=sum(of_each["dual"]),
+        duality_gap=max(results["gap"].tolist()),
+        primal_objective=sum(results["primal"].tolist()),
+        dual_objective=sum(results["dual"].tolist()),
     )

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +9,9 @@ import numpy as np
 from marginserve.core.matrix import Floats, Ints, Matrix, starts_of, stored_values
 from marginserve.core.scorers import Scorer
 from marginserve.core.support import Evidence, Supports
+from marginserve.training.solvers.batch import list_pair_rows
+
+_SIGNS = np.array([1.0, -1.0])  # Of two classes.
 
 
 class Fit(NamedTuple):
@@ -48,18 +50,19 @@ class Task:
     @cached_property
     def pairs(self) -> Ints:
         """With the shape (pairs, 2)."""
-        return np.array(list(combinations(range(len(self.classes)), 2)))
+        classes = np.arange(len(self.classes))
+        return np.array((classes[:, None] < classes).nonzero()).T.copy()
 
     def pair_rows(self, numbers: range) -> tuple[Ints, Ints, Floats]:
         """For these pairs, end to end: where each starts, its rows in ascending order, and +1 or -1 for each row."""
         if len(self.classes) == 2:
-            return self.rest_rows(numbers)
-        pairs, count = self.pairs[numbers.start : numbers.stop], len(self.labels)
-        members = [self._members[label] for label in pairs.ravel().tolist()]
-        sizes = self._sizes.take(pairs).sum(axis=1)
-        offsets = (count * np.arange(len(pairs))).repeat(sizes)  # They keep the pairs apart in one sort.
-        ids = np.sort(np.concatenate(members) + offsets) - offsets
-        return starts_of(sizes), ids, 2.0 * (self.labels.take(ids) == pairs[:, 0].repeat(sizes)) - 1
+            count = len(self.labels)
+            return np.array([0, count]), np.arange(count), _SIGNS.take(self.labels)
+        pairs, (members, sizes, class_starts) = self.pairs[numbers.start : numbers.stop], self._by_class
+        total = sizes.take(pairs).sum()
+        starts, ids, signs = np.zeros(len(pairs) + 1, np.int64), np.empty(total, np.int64), np.empty(total)
+        list_pair_rows(members, class_starts, pairs, starts, ids, signs)
+        return starts, ids, signs
 
     def rest_rows(self, numbers: range) -> tuple[Ints, Ints, Floats]:
         """The same, for these classes against the rest."""
@@ -69,9 +72,12 @@ class Task:
         return np.arange(0, len(ids) + 1, count), ids, 2.0 * is_positive - 1
 
     @cached_property
-    def _sizes(self) -> Ints:
-        return np.bincount(self.labels, minlength=len(self.classes))
+    def _by_class(self) -> tuple[Ints, Ints, Ints]:
+        """The rows in the order of their classes, how many each class has, and where each starts."""
+        sizes = np.bincount(self.labels, minlength=len(self.classes))
+        return order_by_class(self.labels), sizes, starts_of(sizes)
 
-    @cached_property
-    def _members(self) -> list[Ints]:
-        return np.split(self.labels.argsort(), self._sizes.cumsum()[:-1])
+
+def order_by_class(labels: Ints) -> Ints:
+    """A stable sort's order. NumPy sorts 16-bit numbers by counting, which is many times quicker."""
+    return labels.astype(np.int16).argsort(kind="stable")

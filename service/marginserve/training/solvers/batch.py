@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self, TypeAlias
 import numpy as np
 
 from marginserve.core.matrix import Floats, Ints
-from marginserve.training.solvers.jit import inlined, viewing
+from marginserve.training.solvers.jit import inlined, viewing, without_allocating
 from marginserve.training.solvers.problem import Certificate, Problem, gap
 
 SOLVER_NAMES = ("SMO", "SMO, then Newton", "Newton", "coordinate descent")
@@ -55,6 +55,22 @@ class Batch(NamedTuple):
         arrays = self.problems.part(span), self.multipliers[span], self.residuals[span]
         alone = self.of_one(self.first_boundary + number, *arrays)
         return alone._replace(results=self.results[number : number + 1])
+
+
+@without_allocating
+def list_pair_rows(members: Ints, class_starts: Ints, pairs: Ints, starts: Ints, ids: Ints, signs: Floats) -> None:
+    """Fill the last three by merging the rows of each pair's classes. `members` has each class's rows, ascending."""
+    end = 0
+    for pair in range(len(pairs)):
+        first, first_stop = class_starts[pairs[pair, 0]], class_starts[pairs[pair, 0] + 1]
+        second, second_stop = class_starts[pairs[pair, 1]], class_starts[pairs[pair, 1] + 1]
+        while first < first_stop or second < second_stop:
+            one = members[first] if first < first_stop else len(members)
+            other = members[second] if second < second_stop else len(members)
+            is_first = one < other
+            ids[end], signs[end] = one if is_first else other, 2.0 * is_first - 1
+            first, second, end = first + is_first, second + 1 - is_first, end + 1
+        starts[pair + 1] = end
 
 
 @viewing

@@ -6,14 +6,14 @@ import numpy as np
 
 from marginserve.core.matrix import Floats, Ints, Sparse
 from marginserve.training.solvers.jit import compiled, count_bits, inlined, inner, unsigned
-from marginserve.training.solvers.rows import Rows, as_matrix, as_rows, count_values, span, sparse_rows
+from marginserve.training.solvers.rows import Rows, as_rows, count_values, span, sparse_rows
 
 
-def without_empty_columns(vectors: Sparse) -> tuple[Any, Ints]:
-    """The narrower matrix, and the column that each of its own was."""
+def without_empty_columns(vectors: Sparse) -> tuple[Rows, Ints]:
+    """The narrower rows, and the column that each of their own was."""
     rows = as_rows(vectors)
     starts, columns, _, kept = compact(rows, vectors.shape[1], np.arange(vectors.shape[0]))
-    return as_matrix(sparse_rows(starts, columns, rows.values), len(kept)), kept
+    return sparse_rows(starts, columns, rows.values), kept
 
 
 @compiled

@@ -4,51 +4,47 @@ from typing import Any
 
 import numpy as np
 
-from marginserve.core.matrix import Floats, Ints, Matrix, Sparse, dense
+from marginserve.core.matrix import Floats, Ints
 from marginserve.training.solvers.jit import unsigned, without_allocating
-from marginserve.training.solvers.rows import Rows, as_rows, entries, sparse_rows
+from marginserve.training.solvers.rows import Rows, entries, sparse_rows
 
 SAMPLE_ROWS = 63
 
 
-def sample_rows(vectors: Any) -> Any:
-    return vectors[:: vectors.shape[0] // SAMPLE_ROWS + 1]
+def sample_rows(vectors: Floats) -> Floats:
+    return vectors[:: len(vectors) // SAMPLE_ROWS + 1]
 
 
-def typical_row(vectors: Matrix) -> tuple[Floats, float]:
-    """Each column's median over a sample, and the share of cells that differ from it.
+def medians_and_ranges(vectors: Floats) -> tuple[Floats, Floats]:
+    """Of each column, over a sample.
 
     Unlike the mean, the median leaves a mostly empty column empty, and empties a scaled one again.
     """
-    count, width = vectors.shape
-    if isinstance(vectors, np.ndarray):
-        sample = np.sort(sample_rows(vectors), axis=0)
-        middle = sample[len(sample) // 2].copy()
-        return middle, np.count_nonzero(sample != middle) / sample.size
-    # Only a column with a value in every row can move without filling zeros in.
-    origin, full = np.zeros(width), _full_columns(vectors)
-    if full.size:
-        origin[full] = typical_row(dense(sample_rows(vectors)[:, full]))[0]
-    return origin, vectors.nnz / (count * width)
+    sample = sample_rows(vectors).copy()
+    sample.sort(axis=0)
+    return sample[len(sample) // 2].copy(), sample[-1] - sample[0]
 
 
-def _full_columns(vectors: Sparse) -> Ints:
-    count, starts = vectors.shape[0], vectors.indptr
-    first = vectors.indices[: starts[min(count, SAMPLE_ROWS)]]
-    if np.bincount(first).max(initial=0) < min(count, SAMPLE_ROWS):  # The usual case, without a pass over all rows.
-        return np.empty(0, np.int64)
-    return np.flatnonzero(np.bincount(vectors.indices) == count)
+def recentred_sparse(rows: Rows, width: int) -> tuple[Rows, Floats]:
+    """Also the new origin. Only a column with a value in every row can move without filling zeros in."""
+    count, origin = len(rows.starts) - 1, np.zeros(width)
+    # The first rows usually show that there is no such column, without a pass over all.
+    for some in (min(count, SAMPLE_ROWS), count):
+        is_full = np.bincount(rows.columns[: rows.starts[some]], minlength=width) == some
+        if not np.count_nonzero(is_full):
+            return rows, origin
+    origin[is_full] = medians_and_ranges(rows.values[is_full.take(rows.columns)].reshape(count, -1))[0]
+    return differences(rows, count, origin) if np.count_nonzero(origin) else rows, origin
 
 
-def recentred_sparse(vectors: Matrix, origin: Floats, links: Floats | None = None) -> Rows:
-    """Each value less its column's origin or, in dense rows where `links` is 1, less the next value."""
-    if not isinstance(vectors, np.ndarray) and not origin.any():
-        return as_rows(vectors)
-    rows, links = as_rows(vectors), np.zeros(len(origin)) if links is None else links
-    starts, line = np.zeros(vectors.shape[0] + 1, np.int64), np.empty(len(origin))
+def differences(rows: Rows, count: int, origin: Floats, links: Floats | None = None) -> Rows:
+    """Sparse rows of each value less its column's origin or, in dense rows where `links` is 1, less the next value."""
+    links = np.zeros(len(origin)) if links is None else links
+    starts, line = np.zeros(count + 1, np.int64), np.empty(len(origin))
     # The first pass only counts, so that no more memory is taken than the result needs.
     _differences(rows, origin, links, line, starts, np.empty(0), np.empty(0, np.int32))
-    data, indices = np.empty(starts[-1] + 1), np.empty(starts[-1] + 1, np.int32)
+    size = starts.item(-1) + 1
+    data, indices = np.empty(size), np.empty(size, np.int32)
     _differences(rows, origin, links, line, starts, data, indices)
     return sparse_rows(starts, indices[:-1], data[:-1])
 

@@ -52,10 +52,11 @@ def make_points(rows: Rows, width: int, kernel: Kernel, dtype: type[np.floating[
     filled, reach = np.zeros(width, np.int64), np.zeros(width)
     _survey(rows, filled, reach)
     wide = kernel.wide_columns(reach).nonzero()[0]
-    common = filled >= DENSE_SHARE * count
-    common[wide] = False
-    lines = np.where(common, common.cumsum() - 1, RARE)
-    lines[wide] = WIDE
+    is_common = filled >= DENSE_SHARE * count
+    is_common[wide] = False
+    common, lines = is_common.nonzero()[0], np.empty(width, np.int64)
+    lines[:], lines[common], lines[wide] = RARE, np.arange(len(common)), WIDE
+    is_full = len(common) >= MIN_BLAS_WIDTH and 2 * total > count * width and np.count_nonzero(filled) == len(common)
     scale = math.sqrt(2 * kernel.gamma / math.log(2) if is_rbf else kernel.gamma)
     points = Points(
         bounds=np.zeros(2 * count + 1, dtype=np.int64),
@@ -65,20 +66,20 @@ def make_points(rows: Rows, width: int, kernel: Kernel, dtype: type[np.floating[
         wide=np.ascontiguousarray(dense(as_matrix(rows, width)[:, wide]) * scale)
         if wide.size
         else np.empty((count, 0)),
-        full=np.empty((0, 0), dtype),
-        common_count=int(np.count_nonzero(common)),
+        full=np.zeros((count, len(common)) if is_full else (0, 0), dtype),
+        common_count=len(common),
         width=width,
         degree=0 if is_rbf else kernel.degree,
     )
-    if points.common_count >= MIN_BLAS_WIDTH and 2 * total > count * width and (common | (filled == 0)).all():
-        points = points._replace(full=np.zeros((count, points.common_count), dtype))
     _fill_points(rows, lines, scale, points)
     return points
 
 
 def dot_products(points: Points, ids: Ints | slice) -> Any:
     """Of all pairs of `ids`, or nothing if they are better computed one row at a time."""
-    rows = points.full[ids] if points.full.size else points.full
+    if not points.full.size:
+        return points.full
+    rows = points.full[ids]
     return rows @ rows.T
 
 

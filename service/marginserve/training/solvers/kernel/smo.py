@@ -31,8 +31,8 @@ from marginserve.training.solvers.kernel.low_rank import factor_kernel
 from marginserve.training.solvers.kernel.working_sets import certify, optimise
 from marginserve.training.solvers.linear.solver import LinearSolver
 from marginserve.training.solvers.problem import KKT_TOLERANCE, Problem
-from marginserve.training.solvers.recentring import recentred_sparse, typical_row
-from marginserve.training.solvers.rows import squared_norms
+from marginserve.training.solvers.recentring import differences, medians_and_ranges, recentred_sparse
+from marginserve.training.solvers.rows import Rows, as_rows, squared_norms
 
 WORKING_SET = 2048
 WHOLE_SET = 4096  # This many active rows or fewer are one working set.
@@ -51,25 +51,16 @@ class KernelSolver:
         """Each problem may use `memory` bytes, and `threads` threads through `run`."""
         self.kernel, self.memory, self.status, self.threads, self.run = kernel, memory, status, threads, run
         self.whole_set = min(WHOLE_SET, math.isqrt(memory // 24))
-        if not isinstance(vectors, np.ndarray):
-            vectors = without_empty_columns(vectors)[0]
         # Only distances are the same from every origin.
-        origin = typical_row(vectors)[0] if kernel.name == "rbf" else np.zeros(vectors.shape[1])
-        self._rows, self._width = recentred_sparse(vectors, origin), vectors.shape[1]
-        with np.errstate(over="ignore"):
-            if kernel.name == "rbf":
-                self.diagonal = np.ones(vectors.shape[0])
-                self._sizes = 1.0 - self.single.bases.astype(np.float64)
-            else:
-                norms = np.empty(vectors.shape[0])
-                squared_norms(self._rows, norms)
-                self.diagonal = (kernel.gamma * norms + kernel.coef0) ** kernel.degree
-                self._sizes = kernel.degree * np.sqrt(self.diagonal * self.diagonal.max())
-        if not np.isfinite(self.diagonal.max() * self.diagonal.max() if kernel.name == "poly" else 0):
-            raise FitError("The polynomial kernel overflows on these values. Use --scale standard.")
+        self._rows, self._width = _sparse_form(vectors, may_move=kernel.name == "rbf")
+        count = vectors.shape[0]
+        if kernel.name == "rbf":
+            self.diagonal, self._sizes = np.ones(count), np.subtract(1.0, self.single.bases, dtype=np.float64)
+        else:
+            self.diagonal, self._sizes = _polynomial_sizes(self._rows, count, kernel)
         self.first_points = self.single if self._sizes.max() < 1e5 and not self.single.wide.size else self.double
         # All problems share the products of long rows. If those are too many, each problem makes its own.
-        is_shared = not self.first_points.full.size or vectors.shape[0] <= self.whole_set
+        is_shared = not self.first_points.full.size or count <= self.whole_set
         self._products = dot_products(self.first_points, slice(None)) if is_shared else None
 
     @cached_property
@@ -99,6 +90,28 @@ class KernelSolver:
         spreads = np.empty(len(batch.results))
         certify(batch, self.diagonal, self._sizes, spreads)
         return EPSILON[points.values.dtype.type] * spreads
+
+
+def _sparse_form(vectors: Matrix, may_move: bool) -> tuple[Rows, int]:
+    """The rows, with the origin among them if it may move, and their width."""
+    count, width = vectors.shape
+    if isinstance(vectors, np.ndarray):
+        origin = medians_and_ranges(vectors)[0] if may_move else np.zeros(width)
+        return differences(as_rows(vectors), count, origin), width
+    rows, kept = without_empty_columns(vectors)
+    return recentred_sparse(rows, len(kept))[0] if may_move else rows, len(kept)
+
+
+def _polynomial_sizes(rows: Rows, count: int, kernel: Kernel) -> tuple[Floats, Floats]:
+    """Each row's K(x, x), and the size that the rounding of its kernel values is in step with."""
+    norms = np.empty(count)
+    squared_norms(rows, norms)
+    with np.errstate(over="ignore"):
+        diagonal = (kernel.gamma * norms + kernel.coef0) ** kernel.degree
+    largest = float(diagonal.max())
+    if not math.isfinite(largest * largest):
+        raise FitError("The polynomial kernel overflows on these values. Use --scale standard.")
+    return diagonal, kernel.degree * np.sqrt(diagonal * largest)
 
 
 class _Fit:

@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from marginserve.core.matrix import Floats, Matrix
+from marginserve.core.matrix import Floats, Matrix, dense
 from marginserve.training.solvers.batch import Batch
 from marginserve.training.solvers.compacting import without_empty_columns
 from marginserve.training.solvers.linear.layout import Layout
 from marginserve.training.solvers.linear.links import find_links
 from marginserve.training.solvers.linear.methods import Weights, solve_batch
-from marginserve.training.solvers.recentring import recentred_sparse, sample_rows, typical_row
-from marginserve.training.solvers.rows import Rows, as_rows
+from marginserve.training.solvers.recentring import differences, medians_and_ranges, recentred_sparse, sample_rows
+from marginserve.training.solvers.rows import Rows, as_matrix, as_rows
 
 DENSE_FROM = 0.3  # The share of the cells with a value, from which dense rows are the quicker.
 
@@ -20,17 +20,15 @@ class LinearSolver:
     def __init__(self, vectors: Matrix, memory: int, status: Any, links: Floats | None = None) -> None:
         """Each problem may use `memory` bytes for its matrices. With `links`, the columns are differences already."""
         self._memory, self._status = memory, status
-        if links is None and not isinstance(vectors, np.ndarray):
-            vectors, self._columns = without_empty_columns(vectors)
-            if vectors.size > DENSE_FROM * vectors.shape[0] * vectors.shape[1]:
-                vectors = vectors.toarray()
+        count, width = vectors.shape
+        if links is not None:
+            rows, self._origin, self._columns = as_rows(vectors), np.zeros(width), np.arange(width)
+        elif isinstance(vectors, np.ndarray):
+            (rows, self._origin, links), self._columns = _simplest_form(vectors), np.arange(width)
         else:
-            self._columns = np.arange(vectors.shape[1])
-        if links is None:
-            rows, self._origin, links = _simplest_form(vectors)
-        else:
-            rows, self._origin = as_rows(vectors), np.zeros(len(links))
-        self._layout = Layout.of(rows, vectors.shape[0], links)
+            rows, self._columns = without_empty_columns(vectors)
+            rows, self._origin, links = _simplest_sparse_form(rows, count, len(self._columns))
+        self._layout = Layout.of(rows, count, links)
 
     def solve(self, batch: Batch, max_dual: float | None = None) -> Weights:
         """Past the dual objective `max_dual`, a hard margin is impossible."""
@@ -60,18 +58,23 @@ class LinearSolver:
         return float(0.5e14 / reach[reach > 0].min() ** 2) if reach.any() else 0.0
 
 
-def _simplest_form(vectors: Matrix) -> tuple[Rows, Floats, Floats]:
+def _simplest_form(vectors: Floats) -> tuple[Rows, Floats, Floats]:
     """The rows with as few values as a new origin or links can leave; that origin; and those links."""
-    origin, filled = typical_row(vectors)
-    width = vectors.shape[1]
+    (count, width), (origin, ranges) = vectors.shape, medians_and_ranges(vectors)
     zeros = np.zeros(width)
-    if not isinstance(vectors, np.ndarray):
-        return recentred_sparse(vectors, origin), origin, zeros
-    sample = sample_rows(vectors)
-    if width > 32 and len(vectors) > width and filled < 0.9 and (links := find_links(sample, origin)).any():
-        return recentred_sparse(vectors, zeros, links), zeros, links
-    if width > 32 and filled < DENSE_FROM:
-        return recentred_sparse(vectors, origin), origin, zeros
-    if (np.abs(origin) > np.ptp(sample, axis=0) / 4).any():
+    if width > 32:
+        sample = sample_rows(vectors)
+        filled = np.count_nonzero(sample != origin) / sample.size
+        if count > width and filled < 0.9 and (links := find_links(sample, origin)).any():
+            return differences(as_rows(vectors), count, zeros, links), zeros, links
+        if filled < DENSE_FROM:
+            return differences(as_rows(vectors), count, origin), origin, zeros
+    if np.count_nonzero(np.abs(origin) > ranges / 4):
         return as_rows(vectors - origin), origin, zeros
     return as_rows(vectors), zeros, zeros  # Centred enough already, which saves a copy.
+
+
+def _simplest_sparse_form(rows: Rows, count: int, width: int) -> tuple[Rows, Floats, Floats]:
+    if len(rows.values) > DENSE_FROM * count * width:
+        return _simplest_form(dense(as_matrix(rows, width)))
+    return *recentred_sparse(rows, width), np.zeros(width)
