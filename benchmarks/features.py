@@ -1,9 +1,10 @@
 """What each feature costs beside a plain linear model, through Python, the command line and HTTP. There is no peer."""
 
 import shutil
-import statistics
 import tempfile
+from contextlib import closing
 from functools import partial
+from http.client import HTTPConnection
 from pathlib import Path
 
 import numpy as np
@@ -95,7 +96,7 @@ def _on_a_copy(store, train):
 
 
 def scoring(data):
-    """Models of 5,000 rows. An HTTP time is the round trip of one caller."""
+    """Models of 5,000 rows. An HTTP time is the round trip of Python's `http.client`."""
     for name, (make, options) in SCORING.items():
         if not data.wants(name):
             continue
@@ -140,8 +141,19 @@ def requests(data):
 def _request_times(folder, records, asked=None):
     bodies = {"HTTP, 1": {"features": records[0]}, f"HTTP, {len(records):,}": {"instances": records}}
     calls = {size: Call.of("/predict", body | (asked or {})) for size, body in bodies.items()}
-    with serve_ours(folder, calls["HTTP, 1"]) as server:
-        return {size: statistics.median(server.seconds_each(call) for _ in range(3)) for size, call in calls.items()}
+    with (
+        serve_ours(folder, calls["HTTP, 1"]) as server,
+        closing(HTTPConnection(server.url.removeprefix("http://"))) as connection,
+    ):
+        return race({size: partial(_round_trip, connection, call) for size, call in calls.items()})[0]
+
+
+def _round_trip(connection, call):
+    connection.request("POST", call.path, call.body, call.headers)
+    reply = connection.getresponse()
+    body = reply.read()
+    if reply.status != 200:
+        raise SystemExit(f"{call.path} answered {reply.status}: {body}")
 
 
 def _shown(times):

@@ -52,11 +52,7 @@ class Server:
     def send(self, call):
         return requests.post(self.url + call.path, call.body, headers=call.headers, timeout=30)
 
-    def seconds_each(self, call):
-        """The round trip of a caller that is alone, so that no request is queued or refused."""
-        return 1 / self.load(call, 1, connections=1)[0]
-
-    def load(self, call, seconds=3, connections=16):
+    def load(self, call, seconds=3):
         """Requests a second, the 99th percentile of their latency, and their number."""
         self.send(call).raise_for_status()
         with tempfile.TemporaryDirectory() as folder:
@@ -68,8 +64,7 @@ class Server:
                 "print(s.requests, s.duration, l:percentile(99), s.errors.status + s.errors.read) end",
             ]
             Path(folder, "script.lua").write_text("\n".join(lines))
-            flags = ["-t1", f"-c{connections}", f"-d{seconds}s", "--timeout=30s", "-sscript.lua"]
-            command = ["wrk", *flags, self.url + call.path]
+            command = ["wrk", "-t1", "-c16", f"-d{seconds}s", "--timeout=30s", "-sscript.lua", self.url + call.path]
             output = subprocess.check_output(["taskset", "-c", str(CORES[-1]), *command], cwd=folder, text=True)
         count, micros, slow, failures = map(float, output.splitlines()[-1].split())
         if failures:

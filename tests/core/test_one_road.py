@@ -99,6 +99,7 @@ def test_every_way_in_gives_the_same_predictions(trained, tmp_path, name, seed):
     tables = {
         "Polars": model.predict(as_polars(rows)).table(),
         "lists": model.predict(lists).table(),
+        "dictionaries": model.predict(rows).table(),
         "V2": {each["name"]: each["data"] for each in outputs},
         "V1": server.post(f"/v1/models/{name}:predict", json={"inputs": lists}).json()["outputs"],
         "/predict": pd.DataFrame(server.predict(model=name, instances=rows).json()["predictions"]),
@@ -257,3 +258,10 @@ def test_python_takes_the_command_s_options_gate_and_store(store):
 def test_a_wrong_call_says_what_was_meant(call, message):
     with pytest.raises(OptionError, match=message):
         call(customers())
+
+
+@pytest.mark.parametrize("row", [{"size": 10**400, "kind": "a"}, [10**400, "a"]])
+def test_a_whole_number_beyond_any_float_is_named(row):
+    model = marginserve.fit(pd.DataFrame({"size": [0, 1, 2, 3.5], "kind": list("abab")}), [0, 0, 1, 1])
+    with pytest.raises(DataError, match="too large to be a float"):
+        model.predict([row])

@@ -156,3 +156,10 @@ def test_under_another_server_the_variables_give_the_settings(zoo, monkeypatch, 
     monkeypatch.setenv("MARGINSERVE_MAX_ROWS", "many")
     with pytest.raises(OptionError, match="max_rows"):
         create_app()
+
+
+@pytest.mark.parametrize(("name", "text"), [("MAX_ROWS", "0"), ("MAX_BODY_MB", "nan"), ("MAX_DEPTH", "999")])
+def test_a_variable_out_of_range_stops_the_app(monkeypatch, name, text):
+    monkeypatch.setenv(f"MARGINSERVE_{name}", text)
+    with pytest.raises(OptionError, match=rf"\(MARGINSERVE_{name}\) must be"):
+        create_app()

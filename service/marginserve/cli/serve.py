@@ -13,7 +13,6 @@ from marginserve.errors import OptionError
 from marginserve.serving.settings import Settings, read_keys
 
 _THREAD_VARIABLES = ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
-_ABOVE_ZERO = click.FloatRange(0, 1e6, min_open=True)
 
 
 def _setting(flag: str, **details: Any) -> Callable[[F], F]:
@@ -24,19 +23,19 @@ def _setting(flag: str, **details: Any) -> Callable[[F], F]:
 
 @click.command()
 @_setting("--bind", help="HOST:PORT, or unix:PATH.")
-@_setting("--workers", type=click.IntRange(1), show_default="one for each usable CPU")
+@_setting("--workers", type=int, show_default="one for each usable CPU")
 @_setting("--app", metavar="MODULE:NAME", help="Your own app, made with create_app(), to run in place of ours.")
 @_setting("--default-model", help="The model for requests that name none.")
 @_setting("--api-keys-file", type=click.Path(path_type=Path), help="One key a line. Or set MARGINSERVE_API_KEYS=A,B.")
-@_setting("--max-body-mb", type=_ABOVE_ZERO, help="The largest body, after any decompression.")
-@_setting("--max-reply-mb", type=_ABOVE_ZERO, help="The largest reply to a batch.")
-@_setting("--max-rows", type=click.IntRange(1), help="The most rows in one request.")
-@_setting("--max-depth", type=click.IntRange(5, 200), help="The deepest nesting of JSON.")
-@_setting("--client-timeout", type=_ABOVE_ZERO, help="Seconds after which an idle or stalled connection is dropped.")
-@_setting("--drift-window", type=_ABOVE_ZERO, help="Seconds of recent traffic that drift is measured on.")
+@_setting("--max-body-mb", type=float, help="The largest body, after any decompression.")
+@_setting("--max-reply-mb", type=float, help="The largest reply to a batch.")
+@_setting("--max-rows", type=int, help="The most rows in one request.")
+@_setting("--max-depth", type=int, help="The deepest nesting of JSON.")
+@_setting("--client-timeout", type=float, help="Seconds after which an idle or stalled connection is dropped.")
+@_setting("--drift-window", type=float, help="Seconds of recent traffic that drift is measured on.")
 @_setting("--access-log", is_flag=True, help="Log every request, not only those that fail.")
 @_setting("--prediction-log", type=click.Path(path_type=Path), metavar="DIR", help="Write every answer to this folder.")
-@_setting("--prediction-log-mb", type=_ABOVE_ZERO, help="Past this size, the log's oldest files are removed.")
+@_setting("--prediction-log-mb", type=float, help="Past this size, the log's oldest files are removed.")
 @_setting("--log-features", is_flag=True, help="Put the rows' feature values in the prediction log too.")
 @store_flag
 def serve(app: str | None, api_keys_file: Path | None, **flags: Any) -> None:

@@ -82,7 +82,9 @@ def _collapse(trained: Trained) -> str | None:
     top = _share_of_top_three(np.rint(scores / grain))
     if top < 0.85 or _share_of_top_three(value_hashes(trained.model.features.hashable_values(rows))) > top / 2:
         return None
-    if trained.options.kernel != "linear":
+    if trained.options.algorithm == "perceptron":
+        remedy = "--algorithm svm"
+    elif trained.options.kernel != "linear":
         remedy = "a smaller --gamma"
     else:
         remedy = "--loss squared" if trained.options.loss == "hinge" else "a larger --C"

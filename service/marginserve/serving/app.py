@@ -5,7 +5,7 @@ from flask import Response, request
 from werkzeug.exceptions import HTTPException, InternalServerError
 
 from marginserve.errors import MarginserveError, OptionError
-from marginserve.serving.http.front import UNMATCHED, Front, error_reply
+from marginserve.serving.http.front import UNMATCHED, Front, error_reply, front_of
 from marginserve.serving.http.refusals import Refusal
 from marginserve.serving.http.routes import kserve_v1, open_inference, pages, predict, status
 from marginserve.serving.http.routes.contract import call_with_body, contract_of, current_call
@@ -41,19 +41,19 @@ def create_app(settings: Settings | None = None) -> flask.Flask:
         raise OptionError("Under `marginserve serve`, call create_app() with no settings: the flags give them.")
     service = Service(settings or Launch.settings or Settings.from_environment())
     app = flask.Flask("marginserve.serving", static_folder=None)  # OpenTelemetry replaces the class in its module.
-    app.extensions["marginserve"] = service
+    app.extensions |= {"marginserve": service, "marginserve.front": Front(service)}
     app.url_map.merge_slashes = False  # It would answer with a redirect in HTML.
     for routes in (predict, status, open_inference, kserve_v1, pages):
         routes.add_routes(app, service)
-    _add_hooks(app, service)
+    _add_hooks(app)
     if Launch.settings:
         Launch.app = app
     return app
 
 
-def _add_hooks(app: flask.Flask, service: Service) -> None:
+def _add_hooks(app: flask.Flask) -> None:
     """Being the first, they run before all other `before_request` hooks and after all other `after_request` ones."""
-    front = Front(service)
+    front = front_of(app)
 
     @app.before_request
     def admit() -> None:

@@ -8,6 +8,9 @@ from typing import Self
 
 from marginserve.errors import OptionError
 
+_AMOUNTS = ("max_body_mb", "max_reply_mb", "client_timeout", "drift_window", "prediction_log_mb")
+_COUNTS = {"workers": (1, 2**31 - 1), "max_rows": (1, 2**31 - 1), "max_depth": (5, 200)}
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -28,6 +31,12 @@ class Settings:
     log_features: bool = False
 
     def __post_init__(self) -> None:
+        for name in _AMOUNTS:
+            if not 0 < getattr(self, name) <= 1e6:
+                raise _out_of_range(name, "above 0, and at most 1,000,000")
+        for name, (least, most) in _COUNTS.items():
+            if (count := getattr(self, name)) is not None and not least <= count <= most:
+                raise _out_of_range(name, f"from {least} to {most:,}")
         if self.log_features and not self.prediction_log:
             raise OptionError("--log-features adds to the prediction log, so it needs --prediction-log DIR.")
 
@@ -54,6 +63,10 @@ class Settings:
             )
         except msgspec.ValidationError as error:
             raise OptionError(f"A MARGINSERVE_ variable cannot be read: {error}.") from None
+
+
+def _out_of_range(name: str, allowed: str) -> OptionError:
+    return OptionError(f"--{name.replace('_', '-')} (MARGINSERVE_{name.upper()}) must be {allowed}.")
 
 
 def read_keys(path: Path | None) -> tuple[str, ...]:

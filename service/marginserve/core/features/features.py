@@ -1,5 +1,6 @@
 """All of a model's features: the one road from raw values to vectors."""
 
+import struct
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -15,9 +16,10 @@ from marginserve.core.features.sparse import SparseNumbers
 from marginserve.core.features.text import MAX_WEIGHTS, Texts
 from marginserve.core.matrix import Floats, Ints, Matrix, dense, sparse, stack_columns, stack_rows
 from marginserve.core.prediction import Oddities
-from marginserve.core.raw.cells import Cells, ColumnCells, MatrixCells
+from marginserve.core.raw.cells import Cells, ColumnCells, MatrixCells, RowCells
 from marginserve.core.raw.columns import ArrayColumn, Column
 from marginserve.core.raw.python_values import (
+    as_records,
     column_values,
     frame_column,
     frame_names,
@@ -25,7 +27,8 @@ from marginserve.core.raw.python_values import (
     is_frame,
     is_sparse,
     real_numbers,
-    record_columns,
+    record_keys,
+    record_values,
 )
 from marginserve.core.raw.spelling import find_columns, match_columns
 from marginserve.core.record import Record
@@ -131,12 +134,14 @@ class Features(Record):
         """What a Python caller passes. A dataframe or dictionaries bind by name, and anything else by position."""
         if self.names and is_frame(source):
             cells = self.named_cells(frame_names(source), lambda places: [frame_column(source, at) for at in places])
-        elif self.names and (records := record_columns(source)) is not None:
-            columns = [ArrayColumn(values) for values in records.values()]
-            cells = self.named_cells(list(records), lambda places: [_single_values(columns[at]) for at in places])
+        elif self.names and (records := as_records(source)):
+            cells = self._record_cells(records)
         else:
             cells = self.positional_cells(sparse(source) if is_sparse(source) else self._as_array(source))
-        rows, faults = self.read(cells)
+        try:
+            rows, faults = self.read(cells)
+        except (OverflowError, struct.error):
+            raise DataError("X has a whole number that is too large to be a float.") from None
         if faults:
             raise RowError(faults)
         return rows
@@ -145,11 +150,23 @@ class Features(Record):
         """The id column of what a Python caller passes, if its columns have names and that is one."""
         if not self.id_column:
             return None
-        records = record_columns(source) or {}
-        (places,) = match_columns([self.id_column], frame_names(source) if is_frame(source) else list(records))
+        keys = record_keys(records) if (records := as_records(source)) else []
+        (places,) = match_columns([self.id_column], frame_names(source) if is_frame(source) else list(map(str, keys)))
         if len(places) != 1:
             return None
-        return list(records.values())[places[0]] if records else column_values(frame_series(source, places[0])).copy()
+        if records:
+            return np.fromiter(record_values(records, [keys[places[0]]]), object, len(records))
+        return column_values(frame_series(source, places[0])).copy()
+
+    def _record_cells(self, records: Sequence[dict[Any, Any]]) -> list[Cells]:
+        """Values that a request could hold are read in bulk, as a request's are."""
+        keys, found = record_keys(records), list[Cells]()
+        places = dict(zip(self.names, find_columns(self.names, list(map(str, keys))), strict=True))
+        for kind in self.kinds:
+            cells = RowCells(record_values(records, [keys[places[name]] for name in kind.names]), len(kind.names))
+            columns = (_single_values(cells.column(at)) for at in range(cells.width))
+            found.append(cells if kind.takes_types(cells) else ColumnCells(list(columns)))
+        return found
 
     def _as_array(self, source: Any) -> Any:
         if self.sparse or (isinstance(source, np.ndarray) and source.dtype.kind in "iufc"):

@@ -1,5 +1,7 @@
 """What Python callers pass: arrays, sparse matrices, dictionaries and dataframes. No dataframe library is loaded."""
 
+from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -18,15 +20,25 @@ def is_sparse(source: Any) -> bool:
     return hasattr(source, "tocsr")
 
 
-def record_columns(source: Any) -> dict[str, NDArray[Any]] | None:
-    """Of a dictionary, which is one row, or of a list of them. A row that lacks a key has a gap there."""
+def as_records(source: Any) -> Sequence[dict[Any, Any]]:
+    """A dictionary, which is one row, or a list of them. Empty for anything else."""
     rows = source if isinstance(source, list | tuple) else [source]
     if not (rows and isinstance(rows[0], dict)):
-        return None
+        return []
     if not all(isinstance(row, dict) for row in rows):
         raise DataError("Some rows of X are dictionaries and some are not. Give them all in one way.")
-    keys = dict.fromkeys(key for row in rows for key in row)
-    return {str(key): np.fromiter((row.get(key) for row in rows), object, len(rows)) for key in keys}
+    return rows
+
+
+def record_keys(records: Sequence[dict[Any, Any]]) -> list[Any]:
+    """Those that any row has, in order."""
+    first = records[0].keys()
+    return list(dict.fromkeys(chain(first, *(row for row in records[1:] if row.keys() != first))))
+
+
+def record_values(records: Sequence[dict[Any, Any]], keys: Sequence[Any]) -> list[Any]:
+    """One row after another. A row that lacks a key has a gap there."""
+    return list(chain.from_iterable(map(row.get, keys) for row in records))
 
 
 def frame_names(frame: Any) -> list[str]:

@@ -3,7 +3,7 @@
 import math
 import re
 import unicodedata
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from marginserve.errors import DataError, counted, listing, shorten
@@ -105,9 +105,13 @@ def find_columns(wanted: Sequence[str], present: Sequence[str]) -> list[int]:
 
 def match_columns(wanted: Sequence[str], present: Sequence[str]) -> list[list[int]]:
     """For each wanted name, all the columns that it could mean."""
-    exact: dict[str, list[int]] = {}
-    folded: dict[str, list[int]] = {}
-    for position, name in enumerate(present):
-        exact.setdefault(name, []).append(position)
-        folded.setdefault(fold(name), []).append(position)
+    exact = _positions(present)
+    folded = {} if exact.keys() >= set(wanted) else _positions(map(fold, present))
     return [exact.get(name) or folded.get(fold(name), []) for name in wanted]
+
+
+def _positions(names: Iterable[str]) -> dict[str, list[int]]:
+    found: dict[str, list[int]] = {}
+    for position, name in enumerate(names):
+        found.setdefault(name, []).append(position)
+    return found

@@ -6,6 +6,7 @@ import logging
 from math import inf
 from time import perf_counter
 
+from flask import Flask
 from werkzeug.exceptions import HTTPException
 
 from marginserve.errors import MarginserveError
@@ -52,6 +53,11 @@ class Front:
         is_soon = now < self._last_503 + 1
         self._last_503 = self._last_503 if is_soon else now
         return is_soon
+
+
+def front_of(app: Flask) -> Front:
+    front: Front = app.extensions["marginserve.front"]
+    return front
 
 
 def unauthorized() -> Refusal:

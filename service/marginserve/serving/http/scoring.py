@@ -9,7 +9,7 @@ import msgspec
 
 from marginserve.errors import RowError
 from marginserve.serving.http.call import Call
-from marginserve.serving.http.reading.json_text import SHORT_BYTES, JsonReader, Paths, check_row_count
+from marginserve.serving.http.reading.json_text import SHORT_BYTES, JsonReader, Paths, check_row_count, parsed_bytes
 from marginserve.serving.http.reading.long_json import parse_long
 from marginserve.serving.http.reading.row_fields import Locate, RequestRows
 from marginserve.serving.http.reading.row_sources import RowSource
@@ -138,11 +138,6 @@ def _reply_too_large(service: Service) -> Refusal:
         f"The reply, with its warnings and explanations, would be over the limit of "
         f"{service.settings.max_reply_bytes:,} bytes: send fewer rows, or raise --max-reply-mb.",
     )
-
-
-def parsed_bytes(body_bytes: int, is_array: bool = False) -> int:
-    """At most, what a body takes once it is parsed."""
-    return body_bytes * (3 if body_bytes > SHORT_BYTES else 4 if is_array else 20)
 
 
 def _row_seconds(inference: Inference, question: Question) -> float:

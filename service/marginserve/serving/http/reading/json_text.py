@@ -35,6 +35,11 @@ def onward(paths: Paths, key: str | int) -> Paths:
     return tuple(path[1:] for path in paths if path and path[0] in (key, ...))
 
 
+def parsed_bytes(body_bytes: int, is_array: bool = False) -> int:
+    """At most, what a body takes once it is parsed."""
+    return body_bytes * (3 if body_bytes > SHORT_BYTES else 4 if is_array else 20)
+
+
 def check_row_count(count: int, settings: Settings) -> None:
     if count > settings.max_rows:
         raise Refusal(413, f"There are over {settings.max_rows:,} rows: send fewer at a time, or raise --max-rows.")

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from marginserve.serving.http.reading.body import seconds_to_read
-from marginserve.serving.http.reading.json_text import BOM, JsonReader, Paths, not_json, onward
+from marginserve.serving.http.reading.json_text import BOM, JsonReader, Paths, not_json, onward, parsed_bytes
 from marginserve.serving.http.refusals import Refusal
 from marginserve.serving.http.steps import Outlook, Steps
 
@@ -63,7 +63,7 @@ def parse_long(reader: JsonReader, text: bytes, paths: Paths) -> Steps[Any]:
 
 
 def _outlook(text: bytes) -> Outlook:
-    return Outlook(seconds_to_read(len(text)), 3 * len(text))
+    return Outlook(seconds_to_read(len(text)), parsed_bytes(len(text)))
 
 
 def _find_marks(reader: JsonReader, text: bytes) -> Steps[tuple[NDArray[Any], NDArray[Any]]]:

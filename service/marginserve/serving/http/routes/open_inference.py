@@ -11,7 +11,7 @@ from marginserve.core.features.features import Features
 from marginserve.core.model import Model
 from marginserve.serving.http.call import Call
 from marginserve.serving.http.reading.body import decoded
-from marginserve.serving.http.reading.json_text import JsonReader
+from marginserve.serving.http.reading.json_text import JsonReader, parsed_bytes
 from marginserve.serving.http.reading.request_schemas import InferRequest
 from marginserve.serving.http.reading.row_fields import Locate
 from marginserve.serving.http.reading.row_sources import Columns, RowSource
@@ -19,7 +19,7 @@ from marginserve.serving.http.reading.tensors import read_tensor
 from marginserve.serving.http.refusals import Refusal, invalid
 from marginserve.serving.http.replies import Reply, json_reply
 from marginserve.serving.http.routes.contract import VERSION, contract
-from marginserve.serving.http.scoring import Question, find_model, parse_json, parsed_bytes, score
+from marginserve.serving.http.scoring import Question, find_model, parse_json, score
 from marginserve.serving.http.signatures import open_inference_signature
 from marginserve.serving.http.steps import Steps, in_background
 from marginserve.serving.http.writing.columns import JSON_LENGTH, outputs_of, tensors_reply, write_tensors

@@ -7,7 +7,7 @@ from pathlib import Path
 from flask import Flask, request
 from werkzeug.exceptions import NotFound
 
-from marginserve.serving.http.front import Front
+from marginserve.serving.http.front import front_of
 from marginserve.serving.http.replies import Reply, json_reply
 from marginserve.serving.http.routes.contract import contract, current_call
 from marginserve.serving.service import Service
@@ -32,7 +32,7 @@ def add_routes(app: Flask, service: Service) -> None:
         """This document."""
         from marginserve.serving.http.openapi import build_document  # Few workers ever need it.
 
-        reply = json_reply(build_document(app, service, Front(service).is_authorised(current_call())))
+        reply = json_reply(build_document(app, service, front_of(app).is_authorised(current_call())))
         reply.headers.append(("Cache-Control", "no-store"))  # It depends on the key.
         return reply
 

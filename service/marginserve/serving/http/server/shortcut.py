@@ -14,7 +14,7 @@ from flask.app import Flask
 from werkzeug.exceptions import HTTPException
 
 from marginserve.serving.http.call import Call
-from marginserve.serving.http.front import UNMATCHED, Front, error_reply
+from marginserve.serving.http.front import UNMATCHED, error_reply, front_of
 from marginserve.serving.http.replies import Reply
 from marginserve.serving.http.routes.contract import Contract, contract_of
 from marginserve.serving.http.steps import Steps
@@ -41,7 +41,7 @@ def _is_flasks_own(method: Any) -> bool:
 
 class Shortcut:
     def __init__(self, app: Flask) -> None:
-        self._app, self._front = app, Front(app.extensions["marginserve"])
+        self._app, self._front = app, front_of(app)
         self._remembered = lru_cache(maxsize=1024)(self._match)
 
     def route(self, environ: dict[str, str]) -> Route:
