@@ -184,3 +184,14 @@ def test_a_kernel_s_contributions_go_to_the_feature_that_decides(kernel):
     young, old = (each["contributions"] for each in explain(model, rows, model.predict(rows)))
     assert young["age"] < -1 < 1 < old["age"]
     assert max(abs(each[name]) for each in (young, old) for name in ("income", "plan")) < old["age"] / 3
+
+
+@pytest.mark.parametrize("levels", [2, 300])
+def test_an_explanation_adds_up_far_from_the_origin(levels):
+    X, y = blobs(600)
+    frame = pd.DataFrame(X + [1e9, 0, 0]).add_prefix("x").assign(shop=pd.Categorical(np.arange(600) % levels))
+    model = marginserve.fit(frame, y, kernel="rbf", scale="none", gamma=0.1)
+    rows = model.features.encode(frame[:20])
+    found = explain(model, rows, prediction := model.predict(rows))
+    sums = [each["base_value"] + sum(each["contributions"].values()) for each in found]
+    assert sums == pytest.approx(prediction.score, abs=1e-9)

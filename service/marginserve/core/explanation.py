@@ -1,11 +1,12 @@
 """A score, taken apart into a base value and the terms that add up to the rest."""
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from marginserve.core.attribution import kernel_terms, reference_vector, sum_by_feature
+from marginserve.core.attribution import sum_by_feature
 from marginserve.core.features.features import Encoded
 from marginserve.core.features.text import Texts
 from marginserve.core.matrix import Floats, Ints, Sparse, dense, product, sparse, stretched
@@ -67,18 +68,19 @@ def _explain_kernel(
     """Two accounts of the same score: by feature, and by support vector."""
     features, vectors = model.features, model.vectors(rows)
     places, by_vector = scorer.terms(vectors, *pair)
-    # A vector's coefficients skip its own class, so to the first class the second is one column earlier.
-    rivals = np.where(places < scorer.class_starts[pair[1]], pair[1] - 1, pair[0])
-    reference, coefficients = reference_vector(features, scorer.vectors), sign * scorer.coefficients[places, rivals]
-    at_reference, by_column = kernel_terms(scorer.kernel, scorer.vectors[places], coefficients, vectors, reference)
+    one, other = (
+        model.kernel_shares.of_class(own, sign * scorer.coefficients_against(own, rival), vectors)
+        for own, rival in (pair, pair[::-1])
+    )
+    at_reference, by_column = one[0] + other[0], one[1] + other[1]
     table = sum_by_feature(features, by_column if isinstance(by_column, np.ndarray) else sparse(by_column))
     if features.sparse:
         contributions = features.sparse.by_index(sparse(table))
     else:
         contributions = [dict(zip(features.names, row, strict=True)) for row in dense(table).tolist()]
     found = [
-        {"base_value": bias + at_reference, "contributions": own, **_top_vectors(places, terms, at_reference)}
-        for own, terms in zip(contributions, sign * by_vector, strict=True)
+        {"base_value": bias + at_reference, "contributions": own, **top}
+        for own, top in zip(contributions, _top_vectors(places, sign * by_vector, at_reference), strict=True)
     ]
     if not (text := features.text):
         return found
@@ -93,10 +95,13 @@ def _with_words(found: list[dict[str, Any]], text: Texts, rows: Encoded, terms: 
     return [explanation | {"words": own} for explanation, own in zip(found, words, strict=True)]
 
 
-def _top_vectors(places: Ints, terms: Floats, in_base: float) -> dict[str, Any]:
-    top = np.argsort(-np.abs(terms))[:TOP_VECTORS]
-    listed = zip(places[top].tolist(), terms[top].tolist(), strict=True)
-    return {
-        "support_vectors": [{"index": index, "weight": weight} for index, weight in listed if weight],
-        "remainder": float(terms.sum() - terms[top].sum() - in_base),
-    }
+def _top_vectors(places: Ints, terms: Floats, in_base: float) -> Iterator[dict[str, Any]]:
+    """`terms` has a row for each row, and a column for each of the vectors at `places`."""
+    count = min(TOP_VECTORS, len(places))
+    top = np.argpartition(-np.abs(terms), count - 1, axis=1)[:, :count]
+    weights = np.take_along_axis(terms, top, axis=1)
+    remainders = terms.sum(axis=1) - weights.sum(axis=1) - in_base
+    for indices, own, remainder in zip(places[top].tolist(), weights.tolist(), remainders.tolist(), strict=True):
+        listed = sorted(zip(indices, own, strict=True), key=lambda each: -abs(each[1]))
+        vectors = [{"index": index, "weight": weight} for index, weight in listed if weight]
+        yield {"support_vectors": vectors, "remainder": remainder}

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from marginserve.core.attribution import KernelShares
 from marginserve.core.decision import Decision
 from marginserve.core.features.features import Encoded, Features
 from marginserve.core.matrix import Floats, Matrix, all_finite, dense, sparse, stretched
@@ -138,6 +139,12 @@ class Model(Record):
     def character_cost(self) -> int:
         """What each character of a row's texts adds to `row_cost`."""
         return 500 + 6 * len(self.bias) if self.features.text else 0
+
+    @cached_property
+    def kernel_shares(self) -> KernelShares:
+        """What all explanations of a kernel model have in common."""
+        assert isinstance(self.scorer, KernelScorer)
+        return KernelShares(self.features, self.scorer)
 
     @cached_property
     def sample_prediction(self) -> Prediction:

@@ -66,6 +66,10 @@ class KernelScorer:
     def _basis(self) -> KernelBasis:
         return KernelBasis(self.kernel, self.vectors)
 
+    def coefficients_against(self, own: int, rival: int) -> Floats:
+        """Of one class's vectors. Their columns skip that class, so a later rival's is one earlier."""
+        return self.coefficients[self._spans[own], rival - (rival > own)]
+
     @cached_property
     def _spans(self) -> list[slice]:
         return [slice(start, stop) for start, stop in pairwise(self.class_starts.tolist())]
