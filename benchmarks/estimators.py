@@ -1,5 +1,6 @@
 """The same scikit-learn code, with only the import of the classifier changed."""
 
+import math
 from functools import partial
 
 import numpy as np
@@ -13,18 +14,19 @@ from sklearn.svm import SVC, LinearSVC
 from benchmarks.measuring import duration, race, ratio
 from marginserve.estimators import LinearSVMClassifier, PerceptronClassifier, SVMClassifier
 
-# The original, ours, the grid, and the most rows to search on.
+# The original, ours, the grid, and the most rows and values to search on. With more, an original takes many minutes.
 SWAPS = [
-    (SVC, SVMClassifier, {"model__C": [1, 10], "model__gamma": ["scale", 0.01]}, 3000),
-    (LinearSVC, LinearSVMClassifier, {"model__C": [0.1, 1]}, None),
-    (Perceptron, PerceptronClassifier, {"model__random_state": [0, 1]}, None),
+    (SVC, SVMClassifier, {"model__C": [1, 10], "model__gamma": ["scale", 0.01]}, 3000, math.inf),
+    (LinearSVC, LinearSVMClassifier, {"model__C": [0.1, 1]}, math.inf, 500_000),
+    (Perceptron, PerceptronClassifier, {"model__random_state": [0, 1]}, math.inf, math.inf),
 ]
 
 
 def drop_in(data):
     """A grid search on three folds."""
     for name, X, y in data.sets():
-        for theirs, ours, grid, limit in SWAPS:
+        for theirs, ours, grid, most_rows, most_values in SWAPS:
+            limit = int(min(len(y), most_rows, most_values * len(y) / X.size))
             picks = np.random.default_rng(0).permutation(len(y))[:limit]
             searches = {kind: partial(_search, kind, grid, X[picks], y[picks]) for kind in (ours, theirs)}
             searches[ours]()  # Compiles, or loads what was compiled.

@@ -2,6 +2,7 @@ import pickle
 import tracemalloc
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from scipy import sparse
@@ -189,7 +190,7 @@ def test_a_kernel_s_contributions_go_to_the_feature_that_decides(kernel):
 @pytest.mark.parametrize("levels", [2, 300])
 def test_an_explanation_adds_up_far_from_the_origin(levels):
     X, y = blobs(600)
-    frame = pd.DataFrame(X + [1e9, 0, 0]).add_prefix("x").assign(shop=pd.Categorical(np.arange(600) % levels))
+    frame = pd.DataFrame(X + np.array([1e9, 0, 0])).add_prefix("x").assign(shop=pd.Categorical(np.arange(600) % levels))
     model = marginserve.fit(frame, y, kernel="rbf", scale="none", gamma=0.1)
     rows = model.features.encode(frame[:20])
     found = explain(model, rows, prediction := model.predict(rows))
