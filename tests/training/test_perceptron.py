@@ -212,6 +212,17 @@ def test_each_epoch_records_the_accuracy_of_the_model_that_stops_there(data, mul
         assert (each.train_accuracy, each.test_accuracy) == (right[:-60].mean(), right[-60:].mean())
 
 
+def test_against_the_rest_the_curve_goes_on_after_some_classes_have_stopped():
+    y = np.arange(200) % 4
+    # The first two classes stand apart, and nothing tells the last two from each other.
+    X = 20 * np.eye(3)[np.minimum(y, 2)] + np.random.default_rng(0).normal(size=(200, 3))
+    epochs = with_curve(X, y, 40, multiclass="rest", epochs=8)[1]
+    assert len(epochs) == 8
+    for each in epochs:
+        right = fit(X[:-40], y[:-40], multiclass="rest", epochs=each.epoch).predict(X).label == y
+        assert (each.train_accuracy, each.test_accuracy) == (right[:-40].mean(), right[-40:].mean())
+
+
 def test_with_many_pairs_the_curve_follows_a_sample_and_ends_on_all_test_rows():
     X, y = words(6000, 40)
     last = with_curve(X, y, 2003, epochs=2, learning_rate=0.02)[1][-1]

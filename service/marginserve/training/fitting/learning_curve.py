@@ -4,6 +4,7 @@ A row is trained on by the pairs of its own class, but scored by all pairs. So t
 training, it follows a fixed sample of the rows where they are many. The last test accuracy is that of all test rows.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -16,11 +17,14 @@ from marginserve.training.fitting.task import Fit, Task
 from marginserve.training.solvers.jit import without_allocating
 from marginserve.training.solvers.perceptron import Perceptrons
 from marginserve.training.solvers.perceptron_pairs import PairPerceptrons
+from marginserve.training.solvers.perceptron_rest import RestPerceptrons
 
 # This many scores fit in the cache, and take too little time for a smaller sample to be worth it.
 BLOCK_SCORES = 2**16
 # Fewer rows would show nothing.
 MIN_SAMPLE = 100
+# The most weights of past epochs that wait to be measured.
+WAITING_WEIGHTS = 2**18
 
 
 class LearningCurve:
@@ -43,22 +47,34 @@ class LearningCurve:
         self._samples = train, test if columns is None else test[:, columns]
         self._tournament = Tournament(stack_rows(self._samples), count) if by_pairs else None
         self._vote = VOTES[multiclass].without_distances(count)
+        # Against the rest an epoch can be over sooner than threads are woken, so several run before they are measured.
+        weight_count = count * (task.vectors.shape[1] + 1)
+        self.epochs_at_once = WAITING_WEIGHTS // weight_count + 1 if multiclass == "rest" else 1
+
+    def jobs(self, perceptrons: Perceptrons, epochs: int) -> list[Callable[[], None]]:
+        """For at most `epochs_at_once` more epochs, which `record` then measures."""
+        if isinstance(perceptrons, RestPerceptrons):
+            return perceptrons.remembering_jobs(epochs)
+        return perceptrons.jobs(epochs)
 
     def record(self, perceptrons: Perceptrons) -> None:
         if self._tournament and isinstance(perceptrons, PairPerceptrons):
-            train, test = np.split(self._tournament.winners(perceptrons), [len(self._train_labels)])
-        else:
-            weights, bias = perceptrons.planes()
+            self._add_epoch(*np.split(self._tournament.winners(perceptrons), [len(self._train_labels)]))
+            return
+        planes = perceptrons.planes_by_epoch() if isinstance(perceptrons, RestPerceptrons) else [perceptrons.planes()]
+        for weights, bias in planes:
             scorer = LinearScorer(np.ascontiguousarray(dense(weights)))
-            train, test = (self._winners(scorer, bias, vectors) for vectors in self._samples)
-        tested = _accuracy(test, self._test_labels) if len(test) else None
-        self.epochs.append(Epoch(len(self.epochs) + 1, _accuracy(train, self._train_labels), tested))
+            self._add_epoch(*(self._winners(scorer, bias, vectors) for vectors in self._samples))
 
     def finish(self, fit: Fit) -> None:
         vectors, labels = self._test
         if len(labels) > len(self._test_labels):
             accuracy = _accuracy(self._winners(fit.scorer, fit.bias, vectors), labels)
             self.epochs[-1] = replace(self.epochs[-1], test_accuracy=accuracy)
+
+    def _add_epoch(self, train_winners: Ints, test_winners: Ints) -> None:
+        tested = _accuracy(test_winners, self._test_labels) if len(test_winners) else None
+        self.epochs.append(Epoch(len(self.epochs) + 1, _accuracy(train_winners, self._train_labels), tested))
 
     def _winners(self, scorer: Scorer, bias: Floats, vectors: Matrix) -> Ints:
         count, step = vectors.shape[0], max(1, 8 * BLOCK_SCORES // len(bias))

@@ -62,12 +62,12 @@ def _run_epochs(
     perceptrons: Perceptrons, task: Task, limit: int, threads: Threads, curve: LearningCurve | None
 ) -> None:
     work = (task.size + len(task.labels)) * (len(task.classes) - 1)
-    at_once = 1 if curve else min(limit, WORK_BETWEEN_REPORTS // work + 1)
+    at_once = min(limit, WORK_BETWEEN_REPORTS // work + 1, curve.epochs_at_once if curve else limit)
     # An epoch is one pass, so threads pay only on more data than they do for an SVM. One boundary needs none.
     run = threads.runner(work * at_once // 100 if len(task.classes) > 2 else 0)
     for done in range(0, limit, at_once):
         epochs = min(at_once, limit - done)
-        run(perceptrons.jobs(epochs))
+        run(curve.jobs(perceptrons, epochs) if curve else perceptrons.jobs(epochs))
         threads.report(partial("epoch {} of {}".format, done + epochs, limit))
         if curve:
             curve.record(perceptrons)

@@ -1,6 +1,6 @@
 """A perceptron for each class against all others. All classes visit the rows in one order, and share each visit."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -40,6 +40,7 @@ class RestPerceptrons(Perceptrons):
         # Every team shuffles alike, so the number of threads does not change the model.
         seed = random.bit_generator.random_raw(1)
         self._orders = [(np.arange(len(lesson.labels)), seed.copy()) for _ in self._teams]
+        self._earlier: list[list[Floats]] = [[] for _ in self._teams]
 
     def jobs(self, epochs: int) -> list[Callable[[], None]]:
         return [
@@ -48,9 +49,25 @@ class RestPerceptrons(Perceptrons):
             if team.mistakes.any()
         ]
 
+    def remembering_jobs(self, epochs: int) -> list[Callable[[], None]]:
+        """Like `jobs`, but `planes_by_epoch` then has each of these epochs."""
+        self._earlier = [[] for _ in self._teams]
+        return [
+            partial(self._train_remembering, team, order, earlier, epochs)
+            for team, order, earlier in zip(self._teams, self._orders, self._earlier, strict=True)
+            if team.mistakes.any()
+        ]
+
     def planes(self) -> tuple[Matrix, Floats]:
-        table = self._final_planes().T
-        return table[:-1], table[-1].copy()
+        return _weights_and_bias(self._final_planes())
+
+    def planes_by_epoch(self) -> Iterator[tuple[Matrix, Floats]]:
+        """What `planes` was after each epoch of the last `remembering_jobs`."""
+        by_team = [
+            [*earlier, self._team_planes(team)] for team, earlier in zip(self._teams, self._earlier, strict=True)
+        ]
+        for epoch in range(max(map(len, by_team))):  # A team that has stopped keeps its last planes.
+            yield _weights_and_bias(np.concatenate([own[min(epoch, len(own) - 1)] for own in by_team]))
 
     def norms_and_margins(self) -> tuple[Floats, Floats]:
         planes = self._arrange(self._final_planes())
@@ -58,16 +75,32 @@ class RestPerceptrons(Perceptrons):
         _find_least_leads(self._lesson.rows, self._lesson.labels, planes, np.empty(len(planes)), leads)
         return norms, margins_from(np.minimum(leads, leads.T)[np.triu_indices(len(planes), 1)] / 2, norms)
 
+    def _train_remembering(
+        self, team: Team, order: tuple[Ints, RandomState], earlier: list[Floats], epochs: int
+    ) -> None:
+        for left in reversed(range(epochs)):
+            _train(self._lesson, team, *order, np.empty(len(team.planes)), 1)
+            if not left or not np.count_nonzero(team.mistakes):
+                return
+            earlier.append(self._team_planes(team).copy("K"))
+
     def _final_planes(self) -> Floats:
-        planes: Floats = np.concatenate([team.planes for team in self._teams])
-        if self._lesson.averaged:
-            lags = np.concatenate([team.lags for team in self._teams])
-            planes -= lags * ((self.mistakes > 0) / (self.epochs * len(self._lesson.labels)))[:, None]
+        return np.concatenate([self._team_planes(team) for team in self._teams])
+
+    def _team_planes(self, team: Team) -> Floats:
+        if not self._lesson.averaged:
+            return team.planes
+        shares = (team.mistakes > 0) / (team.epochs * len(self._lesson.labels))
+        planes: Floats = team.planes - team.lags * shares[:, None]
         return planes
 
     def _arrange(self, planes: Floats) -> Floats:
         """A long dense row reads each plane from end to end. Any other reads its few columns of all planes."""
         return np.asarray(planes, order="C" if 2 * self._lesson.rows.dense_width > len(self.epochs) else "F")
+
+
+def _weights_and_bias(planes: Floats) -> tuple[Floats, Floats]:
+    return planes.T[:-1], planes[:, -1].copy()
 
 
 @without_allocating
