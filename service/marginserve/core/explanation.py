@@ -9,11 +9,11 @@ import numpy as np
 from marginserve.core.attribution import sum_by_feature
 from marginserve.core.features.features import Encoded
 from marginserve.core.features.text import Texts
-from marginserve.core.matrix import Floats, Ints, Sparse, dense, product, sparse, stretched
+from marginserve.core.matrix import Floats, Ints, Sparse, csr, dense, entry_rows, product, sparse
 from marginserve.core.model import Model
 from marginserve.core.prediction import Prediction
 from marginserve.core.scorers import KernelScorer, LinearScorer
-from marginserve.core.wording import pushing_words
+from marginserve.core.wording import share_out
 from marginserve.errors import Fault, RowError
 
 TOP_VECTORS = 5
@@ -34,18 +34,20 @@ def explain(model: Model, rows: Encoded, prediction: Prediction) -> list[dict[st
                 if not all(map(math.isfinite, explanation.get("contributions", {}).values())):
                     raise RowError([Fault(np.array([at]), None, "has values so large that a contribution overflows")])
                 explanations[at] = explanation
-    if (text := model.features.text) and isinstance(model.scorer, LinearScorer) and model.scorer.weights.dtype == "f4":
-        # Such a model adds up its text in single precision. What that rounds off is the text's too.
-        for each, score in zip(explanations, prediction.score.tolist(), strict=True):
-            each["contributions"][text.names[0]] += score - each["base_value"] - sum(each["contributions"].values())
+    if (text := model.features.text) and isinstance(model.scorer, LinearScorer):
+        # Hashing texts has a high cost for each call, so rows of all contests go together.
+        _add_text(explanations, text, rows, _text_terms(model, model.scorer, text, rows, prediction))
+        if model.scorer.weights.dtype == "f4":  # What its sums round off is the text's too.
+            for each, score in zip(explanations, prediction.score.tolist(), strict=True):
+                each["contributions"][text.names[0]] += score - each["base_value"] - sum(each["contributions"].values())
     return explanations
 
 
-def contest_weights(model: Model, winner: int, rival: int) -> Floats:
-    """For a linear model: the w that gives the score of such a row."""
+def contest_weights(model: Model, winner: int, rival: int, columns: int | None = None) -> Floats:
+    """For a linear model: the w that gives the score of such a row, or its first `columns`."""
     assert isinstance(model.scorer, LinearScorer)
     boundaries, factors = zip(*model.decision.terms(winner, rival), strict=True)
-    return product(model.scorer.weights[:, list(boundaries)], np.array(factors))
+    return product(model.scorer.weights[:columns, list(boundaries)], np.array(factors))
 
 
 def _explain_contest(model: Model, rows: Encoded, winner: int, rival: int) -> list[dict[str, Any]]:
@@ -53,13 +55,19 @@ def _explain_contest(model: Model, rows: Encoded, winner: int, rival: int) -> li
     base = sum(factor * float(model.bias[boundary]) for boundary, factor in terms)
     if isinstance(model.scorer, KernelScorer):
         return _explain_kernel(model, model.scorer, rows, sorted((winner, rival)), terms[0][1], base)
-    weights = contest_weights(model, winner, rival)
+    weights = contest_weights(model, winner, rival, features.spans[-1].start if features.text else None)
     base += sum(kind.base_term(weights[span]) for kind, span in zip(features.kinds, features.spans, strict=True))
-    found = [{"base_value": base, "contributions": each} for each in features.contributions(rows, weights)]
-    if not (text := features.text):
-        return found
-    by_column = stretched(text.vectorise(rows.parts[-1]), weights[features.spans[-1]])
-    return _with_words(found, text, rows, sparse(by_column))
+    return [{"base_value": base, "contributions": each} for each in features.contributions(rows, weights)]
+
+
+def _text_terms(model: Model, scorer: LinearScorer, text: Texts, rows: Encoded, prediction: Prediction) -> Sparse:
+    """Each value of the texts' vectors, times the weight that its row's contest gives it."""
+    vectors = text.vectorise(rows.parts[-1])
+    contests = map(model.decision.terms, prediction.class_index.tolist(), prediction.rival_index.tolist())
+    boundaries, factors = np.array(list(contests))[entry_rows(vectors)].T
+    columns = model.features.spans[-1].start + vectors.indices
+    weights = dense(scorer.weights[columns[None], boundaries.astype(np.int64)])
+    return csr(vectors.data * (weights * factors).sum(axis=0), vectors.indices, vectors.indptr, text.width)
 
 
 def _explain_kernel(
@@ -82,17 +90,15 @@ def _explain_kernel(
         {"base_value": bias + at_reference, "contributions": own, **top}
         for own, top in zip(contributions, _top_vectors(places, sign * by_vector, at_reference), strict=True)
     ]
-    if not (text := features.text):
-        return found
-    of_text = sparse(by_column[:, features.spans[-1]])
-    for own, shares in zip(contributions, text.by_feature(rows.parts[-1], of_text).tolist(), strict=True):
-        own.update(zip(text.names, shares, strict=True))
-    return _with_words(found, text, rows, of_text)
+    if features.text:
+        _add_text(found, features.text, rows, sparse(by_column[:, features.spans[-1]]))
+    return found
 
 
-def _with_words(found: list[dict[str, Any]], text: Texts, rows: Encoded, terms: Sparse) -> list[dict[str, Any]]:
-    words = pushing_words(text, rows.parts[-1], terms)
-    return [explanation | {"words": own} for explanation, own in zip(found, words, strict=True)]
+def _add_text(explanations: list[dict[str, Any]], text: Texts, rows: Encoded, terms: Sparse) -> None:
+    for explanation, (shares, words) in zip(explanations, share_out(text, rows.parts[-1], terms), strict=True):
+        explanation["contributions"] |= shares
+        explanation["words"] = words
 
 
 def _top_vectors(places: Ints, terms: Floats, in_base: float) -> Iterator[dict[str, Any]]:

@@ -1,6 +1,7 @@
 """Words for people to read. A model holds only hashes, so they come from the texts at hand."""
 
 import unicodedata
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,22 +15,26 @@ TOP_WORDS = 10
 LEAST_TEXTS, LEAST_SHARE = 10, 0.001
 
 
-def pushing_words(kind: Texts, part: Passages, terms: Sparse) -> list[list[dict[str, Any]]]:
-    """For each row, the words that most of `terms` is due to, as JSON data."""
-    found: list[list[dict[str, Any]]] = []
+def share_out(kind: Texts, part: Passages, terms: Sparse) -> Iterator[tuple[dict[str, float], list[dict[str, Any]]]]:
+    """For each row: how much of `terms` is due to each feature, and the words that most of it is due to."""
     for block, values in kind.word_terms(part, terms):
-        rows: list[dict[tuple[int, str], dict[str, Any]]] = [{} for _ in range(block.rows)]
-        cell_starts = block.cell_starts.tolist()
-        for cell, start, stop, value in zip(*(each.tolist() for each in _phrases(block, values)), strict=True):
-            (row, at), word = divmod(cell, block.features), block.text[start:stop]
-            new = {"feature": kind.names[at], "word": word, "weight": 0.0, "starts": []}
-            entry = rows[row].setdefault((at, word.lower()), new)
-            entry["weight"] += value
-            entry["starts"].append(start - cell_starts[cell])
-        for words in rows:
-            strongest = sorted(words.values(), key=lambda entry: -abs(entry["weight"]))[:TOP_WORDS]
-            found.append([entry for entry in strongest if entry["weight"]])
-    return found
+        sums = np.bincount(block.word_cells, values, block.rows * block.features).astype(np.float64)
+        shares = (dict(zip(kind.names, row, strict=True)) for row in sums.reshape(block.rows, -1).tolist())
+        yield from zip(shares, _pushing_words(kind.names, block, values), strict=True)
+
+
+def _pushing_words(names: Sequence[str], block: Block, values: Floats) -> Iterator[list[dict[str, Any]]]:
+    rows: list[dict[tuple[int, str], dict[str, Any]]] = [{} for _ in range(block.rows)]
+    cell_starts = block.cell_starts.tolist()
+    for cell, start, stop, value in zip(*(each.tolist() for each in _phrases(block, values)), strict=True):
+        (row, at), word = divmod(cell, block.features), block.text[start:stop]
+        new = {"feature": names[at], "word": word, "weight": 0.0, "starts": []}
+        entry = rows[row].setdefault((at, word.lower()), new)
+        entry["weight"] += value
+        entry["starts"].append(start - cell_starts[cell])
+    for words in rows:
+        strongest = sorted(words.values(), key=lambda entry: -abs(entry["weight"]))[:TOP_WORDS]
+        yield [entry for entry in strongest if entry["weight"]]
 
 
 def shared_words(texts: list[str]) -> list[str]:

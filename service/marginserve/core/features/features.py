@@ -251,9 +251,9 @@ class Features(Record):
         return scores
 
     def contributions(self, rows: Encoded, weights: Floats) -> list[dict[str, float]]:
-        """For each row, what each feature adds to `vectorise(rows) @ weights`."""
+        """For each row, what each feature adds to `vectorise(rows) @ weights`. A text's is left at 0."""
         kinds = zip(self.kinds, rows.parts, self.spans, strict=True)
-        by_kind = [kind.contributions(part, weights[span]) for kind, part, span in kinds]
+        by_kind = [kind.contributions(part, weights[span]) for kind, part, span in kinds if kind is not self.text]
         merged = [dict.fromkeys(self.names, 0.0) for _ in range(len(rows))]  # In the model's order.
         for found in by_kind:
             for row, terms in zip(merged, found, strict=True):

@@ -26,7 +26,7 @@ from marginserve.core.features.text_terms import (
     group_bits,
     text_lengths,
 )
-from marginserve.core.matrix import Floats, Ints, Mask, Matrix, Sparse, csr, entry_rows, sparse, stretched
+from marginserve.core.matrix import Floats, Ints, Mask, Matrix, Sparse, csr, entry_rows
 from marginserve.core.raw.cells import Cells
 from marginserve.core.raw.spelling import fold
 from marginserve.core.scorers import LinearScorer
@@ -159,7 +159,7 @@ class Texts(Kind):
 
     @cached_property
     def owners(self) -> Ints:
-        """The pieces belong to all the features, and count here as the first's. `by_feature` shares them out."""
+        """The pieces belong to all the features, and count here as the first's. `word_terms` shares them out."""
         groups = self.buckets.astype(np.int64) >> self._group_bits  # The pieces, and then two for each feature.
         return np.maximum(groups - 1, 0) // 2
 
@@ -189,15 +189,6 @@ class Texts(Kind):
             values = np.zeros(len(distinct))
             values[distinct.searchsorted((entry_rows(own) << BUCKET_BITS) | self.buckets[own.indices])] = own.data
             yield block, np.bincount(words, (values / times)[places], len(block.word_starts)).astype(np.float64)
-
-    def by_feature(self, part: Passages, terms: Sparse) -> Floats:
-        found = self.word_terms(part, terms)
-        sums = [np.bincount(block.word_cells, values, block.rows * block.features) for block, values in found]
-        return np.concatenate(sums, dtype=np.float64).reshape(part.shape)
-
-    def contributions(self, part: Passages, weights: Floats) -> list[dict[str, float]]:
-        table = self.by_feature(part, sparse(stretched(self.vectorise(part), weights)))
-        return [dict(zip(self.names, row, strict=True)) for row in table.tolist()]
 
     def describe(self, at: int) -> dict[str, Any]:
         return super().describe(at) | {"max_length": MAX_CHARACTERS}
