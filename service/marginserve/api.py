@@ -68,7 +68,7 @@ def fit(
 
     Args:
         X: An array, a list of rows or of texts, a SciPy sparse matrix, or a pandas or Polars dataframe. A dataframe's
-            columns are read as a file's are, but one that `train` would leave out as ids or dates is refused.
+            columns are read as a file's are, but string ids and mostly different dates are refused.
         y: A label for each row: all text, all numbers or all booleans.
         sample_weight: A number for each row, 0 or more. It multiplies the row's C or learning rate.
         nullable: The columns that may have gaps later though `X` has none there, or "all".

@@ -134,7 +134,7 @@ class Options(OptionGroup):
 class Validation(OptionGroup):
     """How a model is chosen, tested and let through."""
 
-    tune: bool = option(False, Switch(), "Search the options of the model that are not named, though some are.")
+    tune: bool = option(False, Switch(), "Also search the options of the model that are not named.")
     metric: str | None = option(
         None,
         Choice("log_loss", "accuracy", "balanced_accuracy", "auc", "average_precision", "f1"),
