@@ -13,13 +13,15 @@ from numba.extending import intrinsic, overload
 from numpy.typing import NDArray
 
 from marginserve.training.solvers.code_cache import keep_on_disk
-from marginserve.training.solvers.helper_compiler import HelperCompiler
+from marginserve.training.solvers.compiling.deferred_calls import defer
+from marginserve.training.solvers.compiling.pipeline import EntryCompiler, HelperCompiler
 
 F = TypeVar("F", bound=Callable[..., Any])
 RandomState = NDArray[np.uint64]
 
 # Sums may be reordered, which lets them vectorise. Infinities keep their meaning: C may be one.
 _OPTIONS = {"fastmath": {"reassoc", "contract", "nsz"}, "error_model": "numpy", "no_cfunc_wrapper": True}
+_ENTRY = {**_OPTIONS, "nogil": True, "pipeline_class": EntryCompiler}
 _HELPER = {**_OPTIONS, "no_cpython_wrapper": True, "pipeline_class": HelperCompiler}
 
 
@@ -33,12 +35,20 @@ def _dispatcher(function: Callable[..., Any], **options: Any) -> Any:
 
 def compiled(function: F) -> F:
     """For functions that Python calls. They release the GIL, may allocate, and are cached on disk."""
-    return cast(F, keep_on_disk(_dispatcher(function, nogil=True, **_OPTIONS)))
+    return cast(F, keep_on_disk(_dispatcher(function, **_ENTRY)))
 
 
 def without_allocating(function: F) -> F:
     """A `compiled` function that makes no array. Its views are then free, where otherwise each is counted."""
-    return cast(F, keep_on_disk(_dispatcher(function, nogil=True, _nrt=False, **_OPTIONS)))
+    return cast(F, keep_on_disk(_dispatcher(function, _nrt=False, **_ENTRY)))
+
+
+def on_demand(returns_like: Any) -> Callable[[F], F]:
+    """Lets compiled code call a `compiled` function that is not compiled until a run reaches it.
+
+    For large parts that many fits never need. The callers are compiled first, so they need an example of the result.
+    """
+    return lambda function: cast(F, defer(function, numba.typeof(returns_like)))
 
 
 def allocating(function: F) -> F:

@@ -10,8 +10,18 @@ from typing import Any
 import numpy as np
 
 from marginserve.core.matrix import Floats
-from marginserve.training.solvers.jit import RandomState, allocating, clip, inlined, inner, larger, prefetch, shuffle
-from marginserve.training.solvers.linear.layout import Layout, State, certify
+from marginserve.training.solvers.jit import (
+    RandomState,
+    clip,
+    compiled,
+    inlined,
+    inner,
+    larger,
+    on_demand,
+    prefetch,
+    shuffle,
+)
+from marginserve.training.solvers.linear.layout import UNSOLVED, Layout, State, certify
 from marginserve.training.solvers.problem import Certificate, Problem, excess
 from marginserve.training.solvers.rows import add_row, dot, prefetch_row
 
@@ -25,7 +35,8 @@ CARD = np.dtype(
 )
 
 
-@allocating
+@on_demand(returns_like=(False, 0, UNSOLVED))
+@compiled
 def solve(
     layout: Layout, problem: Problem, state: State, max_passes: float, max_dual: float, status: Any
 ) -> tuple[bool, int, Certificate]:

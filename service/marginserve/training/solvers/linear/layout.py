@@ -6,10 +6,14 @@ import numpy as np
 
 from marginserve.core.matrix import Floats, Ints
 from marginserve.training.solvers.compacting import compact
-from marginserve.training.solvers.jit import allocating, inner, read_only
+from marginserve.training.solvers.jit import allocating, inner, on_demand, read_only
 from marginserve.training.solvers.linear.links import penalise, plain_norm_squared, unpenalise
 from marginserve.training.solvers.problem import Certificate, Problem, measure, snap_to_bounds
 from marginserve.training.solvers.rows import Rows, add_row, dot, squared_norms
+
+UNSOLVED = Certificate(0.0, 2.0, np.inf, 0.0, 0.0, 0.0, 1.0)
+
+_compact = on_demand(returns_like=tuple(np.empty(0, kind) for kind in (np.int64, np.uint32, float, np.int64)))(compact)
 
 
 class Layout(NamedTuple):
@@ -32,7 +36,7 @@ class Layout(NamedTuple):
 @allocating
 def narrowed(layout: Layout, ids: Ints) -> tuple[Layout, Ints, Ints]:
     """Some sparse rows with no links, less the columns that are empty in them; their new ids; and the columns left."""
-    starts, columns, values, kept = compact(layout.rows, len(layout.links), ids)
+    starts, columns, values, kept = _compact(layout.rows, len(layout.links), ids)
     norms, new_ids = np.empty(len(ids)), np.empty(len(ids), np.int64)
     for at in range(len(ids)):
         norms[at], new_ids[at] = layout.norms[ids[at]], at

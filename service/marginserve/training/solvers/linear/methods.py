@@ -8,7 +8,7 @@ from marginserve.core.matrix import Floats, Ints
 from marginserve.training.solvers.batch import COORDINATE_DESCENT, NEWTON, SMO, Batch, record, unpack
 from marginserve.training.solvers.jit import allocating, compiled, inner
 from marginserve.training.solvers.linear import coordinate_descent, newton, smo
-from marginserve.training.solvers.linear.layout import Layout, State, certify, narrowed
+from marginserve.training.solvers.linear.layout import UNSOLVED, Layout, State, certify, narrowed
 from marginserve.training.solvers.linear.links import make_plain
 from marginserve.training.solvers.linear.products import row_products
 from marginserve.training.solvers.linear.rounding import summing_error
@@ -56,7 +56,7 @@ def _solve(
     layout: Layout, problem: Problem, state: State, memory: int, max_dual: float, status: Any, result: Any
 ) -> Certificate:
     work, products = estimate(layout, len(problem.ids), problem.softness[0] > 0, memory), np.empty((0, 0))
-    converged, iterations, certificate = False, 0, Certificate(0.0, 2.0, np.inf, 0.0, 0.0, 0.0, 1.0)
+    converged, iterations, certificate = False, 0, UNSOLVED
     if _is_started(state.multipliers):  # From the fit with a smaller C.
         state.plane[-1] = certify(layout, problem, state, True).bias
     if work.descent_passes:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from marginserve.core.matrix import Floats
-from marginserve.training.solvers.jit import inner, unsigned
+from marginserve.training.solvers.jit import inner, on_demand, unsigned, without_allocating
 from marginserve.training.solvers.linear.cholesky import TILE, add_tile, factorise, substitute
 from marginserve.training.solvers.linear.links import penalise
 from marginserve.training.solvers.linear.near_rows import FALL, IN_GRAM, PER_BIAS, SCALE, NearRows, is_in_band
@@ -90,7 +90,8 @@ def _update_gram(rows: Rows, width: int, near: NearRows, count: int, sign: float
             waiting = 0
 
 
-@inner
+@on_demand(returns_like=None)
+@without_allocating
 def solve_by_rows(
     rows: Rows, near: NearRows, size: int, sigma: float, matrices: Matrices, gradient: Floats, direction: Floats
 ) -> None:
@@ -122,7 +123,8 @@ def solve_by_rows(
         add_row(rows, near.ids[band[row]], -falls[row] - direction[-1] * per_bias[row], direction)
 
 
-@inner
+@on_demand(returns_like=False)
+@without_allocating
 def solve_by_conjugate_gradients(
     rows: Rows, links: Floats, near: NearRows, band_size: int, sigma: float, max_iterations: int, vectors: Floats
 ) -> bool:

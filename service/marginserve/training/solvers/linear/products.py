@@ -5,14 +5,15 @@ from typing import Any
 import numpy as np
 
 from marginserve.core.matrix import Floats, Ints
-from marginserve.training.solvers.jit import allocating, inner, unsigned
+from marginserve.training.solvers.jit import compiled, inner, on_demand, unsigned
 from marginserve.training.solvers.kernel.kernel_rows import padded
 from marginserve.training.solvers.linear.cholesky import STRIP, TILE, add_tile, new_matrix
 from marginserve.training.solvers.linear.work import Work
 from marginserve.training.solvers.rows import Rows, add_row, count_values, span
 
 
-@allocating
+@on_demand(returns_like=np.empty((0, 0)))
+@compiled
 def row_products(rows: Rows, ids: Ints, work: Work) -> Floats:
     """Only the lower triangle is right. The lines are padded as SMO needs them."""
     products = new_matrix(len(ids), padded(len(ids)))

@@ -6,16 +6,17 @@ from typing import Any
 import numpy as np
 
 from marginserve.core.matrix import Floats
-from marginserve.training.solvers.jit import allocating
+from marginserve.training.solvers.jit import compiled, on_demand
 from marginserve.training.solvers.kernel.smo_steps import DIAGONAL, DOUBLE_ROUNDING, LINES, take_steps
 from marginserve.training.solvers.linear.cholesky import new_matrix
-from marginserve.training.solvers.linear.layout import Layout, State, certify
+from marginserve.training.solvers.linear.layout import UNSOLVED, Layout, State, certify
 from marginserve.training.solvers.problem import GAP_TOLERANCE, Certificate, Problem, excess
 
 ROUND_STEPS = 10  # For each row.
 
 
-@allocating
+@on_demand(returns_like=(False, 0, UNSOLVED))
+@compiled
 def solve(
     layout: Layout, problem: Problem, state: State, products: Floats, max_steps: int, status: Any
 ) -> tuple[bool, int, Certificate]:
