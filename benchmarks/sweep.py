@@ -39,6 +39,7 @@ def sweep(data):
     real = real_sets(data.folder)
     for seed in range(60):  # Compiles, or loads what was compiled.
         _fit(draw(seed, max_rows=200))
+        _fit(draw(PROBLEMS + seed, real))  # Some methods are compiled only once a larger problem needs them.
     yield from summarise([compare(draw(seed, real)) for seed in range(PROBLEMS) if data.wants(f"seed {seed}")])
 
 

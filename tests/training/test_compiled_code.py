@@ -4,9 +4,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import marginserve
+from marginserve.options import Options
+from marginserve.training.search.head_start import compiling_ahead
+from marginserve.training.solvers.jit import compiled, on_demand
 
 PROGRAM = """
 from marginserve.training.fitting.threads import Threads
@@ -32,8 +36,8 @@ def copy(tmp_path):
     return tmp_path
 
 
-def run(folder, answer, **variables):
-    helper = f"from .jit import inner\n@inner\ndef answer():\n    return {answer}\n"
+def run(folder, answer, decorators="@inner", **variables):
+    helper = f"from .jit import compiled, inner, on_demand\n{decorators}\ndef answer():\n    return {answer}\n"
     (folder / "marginserve/training/solvers/helper.py").write_text(helper)
     command = [sys.executable, "-B", folder / "program.py"]
     return subprocess.check_output(command, env=os.environ | variables, text=True).strip()
@@ -52,3 +56,67 @@ def test_code_runs_with_no_writable_folder(copy):
     blocked.touch()
     places = dict.fromkeys(["NUMBA_CACHE_DIR", "XDG_CACHE_HOME", "HOME"], str(blocked))
     assert run(copy, 1, **places) == "1 compiling (NUMBA_CACHE_DIR can keep this)"
+
+
+def test_a_caller_from_disk_finds_its_deferred_function_again(copy):
+    options = {"decorators": "@on_demand(returns_like=0)\n@compiled", "NUMBA_CACHE_DIR": str(copy / "cache")}
+    assert run(copy, 1, **options) == "1 compiling, which happens once"
+    assert run(copy, 1, **options) == "1"
+
+
+@compiled
+def doubled(values):
+    twice = np.empty(len(values))
+    for at in range(len(values)):
+        twice[at] = 2 * values[at]
+    return twice
+
+
+doubled_later, misdescribed = on_demand(returns_like=np.empty(0))(doubled), on_demand(returns_like=0)(doubled)
+
+
+@compiled
+def maybe_doubled(values, should_double):
+    return doubled_later(values) if should_double else values
+
+
+@compiled
+def misled(values):
+    return misdescribed(values)
+
+
+def test_a_deferred_function_is_compiled_when_reached_and_its_result_is_checked():
+    values = np.arange(3.0)
+    assert maybe_doubled(values, False).tolist() == [0, 1, 2]
+    assert not doubled.signatures
+    assert maybe_doubled(values, True).tolist() == [0, 2, 4]
+    with pytest.raises(TypeError, match="its callers expect int64"):
+        misled(values)
+
+
+@compiled
+def shortcuts(table, row, column, number):
+    out = np.zeros((3, 2), np.float32)
+    out[row, column] = table[row, column]
+    out[0, np.uint32(0)] += table[row][column]
+    return out, min(1.5, number), max(number, 1), max(row, column, -1)
+
+
+@pytest.mark.parametrize("place", [(0, 1), (2, 0), (-1, -2), (-3, 1)])
+@pytest.mark.parametrize("number", [0.5, 7.0, np.nan])
+def test_indexing_and_stand_ins_agree_with_python(place, number):
+    table = np.arange(1, 7).reshape(3, 2)
+    np.testing.assert_equal(shortcuts(table, *place, number), shortcuts.py_func(table, *place, number))
+
+
+@pytest.mark.skipif(not Path("/proc/thread-self/children").exists() or os.cpu_count() < 2, reason="needs Linux")
+@pytest.mark.parametrize(("kernels", "started"), [(["linear", "rbf"], 1), (["linear"], 0), (["rbf"], 0)])
+def test_only_a_search_of_both_kinds_compiles_ahead_and_it_leaves_no_process(monkeypatch, kernels, started):
+    def children():
+        return set(Path("/proc/thread-self/children").read_text().split())
+
+    monkeypatch.setattr("marginserve.training.search.head_start.is_missing_from_disk", lambda _: True)
+    before = children()
+    with compiling_ahead([Options(kernel=kernel) for kernel in kernels]):
+        assert len(children() - before) == started
+    assert children() <= before

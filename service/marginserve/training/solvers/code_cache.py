@@ -32,6 +32,10 @@ class _SolverCache(FunctionCache):  # type: ignore[misc]
         self._cache_file = IndexDataCacheFile(self.cache_path, name, stamp)
         self._name_now = name
 
+    @property
+    def is_empty(self) -> bool:
+        return not Path(self.cache_path, f"{self._name_now}.nbi").exists()
+
     def load_overload(self, signature: Any, context: Any) -> Any:
         # numba's own method first imports all that the compiler could need, which takes a quarter of a second.
         # Code that is compiled already needs only the runtime.
@@ -53,6 +57,11 @@ def keep_on_disk(dispatcher: Any) -> Any:
     with suppress(RuntimeError):  # No folder is writable, so each run compiles.
         dispatcher._cache = _SolverCache(dispatcher.py_func)
     return dispatcher
+
+
+def is_missing_from_disk(dispatcher: Any) -> bool:
+    """Has the function a place on disk, with nothing in it yet?"""
+    return isinstance(dispatcher._cache, _SolverCache) and dispatcher._cache.is_empty
 
 
 class _Announcer(event.Listener):  # type: ignore[misc]
