@@ -48,7 +48,7 @@ def on_demand(returns_like: Any) -> Callable[[F], F]:
 
     For large parts that many fits never need. The callers are compiled first, so they need an example of the result.
     """
-    return lambda function: cast(F, defer(function, numba.typeof(returns_like)))
+    return lambda function: defer(function, numba.typeof(returns_like))
 
 
 def allocating(function: F) -> F:

@@ -59,6 +59,6 @@ def _locate(name: str, argument_types: tuple[Any, ...], result_type: Any) -> int
     function = _FUNCTIONS[name]
     function.compile(argument_types)
     code = function.overloads[argument_types]
-    if code.signature.return_type != result_type:
+    if types.unliteral(code.signature.return_type) != result_type:
         raise TypeError(f"{name} returns {code.signature.return_type}, but its callers expect {result_type}")
     return int(code.library.get_pointer_to_function(code.fndesc.llvm_func_name))
