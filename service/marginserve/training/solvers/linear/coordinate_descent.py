@@ -22,6 +22,7 @@ from marginserve.training.solvers.jit import (
     shuffle,
 )
 from marginserve.training.solvers.linear.layout import UNSOLVED, Layout, State, certify
+from marginserve.training.solvers.linear.work import estimate_from
 from marginserve.training.solvers.problem import Certificate, Problem, excess
 from marginserve.training.solvers.rows import add_row, dot, prefetch_row
 
@@ -38,7 +39,7 @@ CARD = np.dtype(
 @on_demand(returns_like=(False, 0, UNSOLVED))
 @compiled
 def solve(
-    layout: Layout, problem: Problem, state: State, max_passes: float, max_dual: float, status: Any
+    layout: Layout, problem: Problem, state: State, max_passes: float, memory: int, max_dual: float, status: Any
 ) -> tuple[bool, int, Certificate]:
     """Returns whether it converged, the passes, and the certificate. It gives up once its pace is too slow."""
     count, random_state = len(problem.ids), np.zeros(1, np.uint64)
@@ -52,7 +53,8 @@ def solve(
         over = excess(certificate)
         times[rounds], errors[rounds], rounds = passes, math.log(over), rounds + 1
         has_pace = rounds > 2 or (rounds == 2 and passes > max_passes / 10)
-        is_slow = passes > max_passes or (has_pace and _passes_left(times, errors, rounds) > max_passes)
+        worth = estimate_from(layout, problem, state.multipliers, memory).descent_passes
+        is_slow = passes > max_passes or (has_pace and _passes_left(times, errors, rounds) > worth)
         if over <= 1 or is_slow or not certificate.dual < max_dual or status.is_stopped:
             return over <= 1, int(passes), certificate
         status.iterations, status.violation = int(passes), certificate.violation

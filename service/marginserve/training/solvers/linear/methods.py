@@ -12,7 +12,7 @@ from marginserve.training.solvers.linear.layout import UNSOLVED, Layout, State, 
 from marginserve.training.solvers.linear.links import make_plain
 from marginserve.training.solvers.linear.products import row_products
 from marginserve.training.solvers.linear.rounding import summing_error
-from marginserve.training.solvers.linear.work import estimate
+from marginserve.training.solvers.linear.work import estimate, estimate_from
 from marginserve.training.solvers.problem import Certificate, Problem, stretched_violation
 
 
@@ -55,13 +55,17 @@ def solve_batch(
 def _solve(
     layout: Layout, problem: Problem, state: State, memory: int, max_dual: float, status: Any, result: Any
 ) -> Certificate:
-    work, products = estimate(layout, len(problem.ids), problem.softness[0] > 0, memory), np.empty((0, 0))
+    count, products = len(problem.ids), np.empty((0, 0))
+    work = estimate(layout, count, count, problem.softness[0] > 0, memory)
     converged, iterations, certificate = False, 0, UNSOLVED
     if _is_started(state.multipliers):  # From the fit with a smaller C.
         state.plane[-1] = certify(layout, problem, state, True).bias
-    if work.descent_passes:
+    if work.tries_descent:
         result.solver, passes = COORDINATE_DESCENT, work.descent_passes
-        converged, iterations, certificate = coordinate_descent.solve(layout, problem, state, passes, max_dual, status)
+        converged, iterations, certificate = coordinate_descent.solve(
+            layout, problem, state, passes, memory, max_dual, status
+        )
+        work = estimate_from(layout, problem, state.multipliers, memory)
     if work.smo_steps and not converged and certificate.dual < max_dual:
         result.solver, products = SMO, row_products(layout.rows, problem.ids, work)
         converged, iterations, certificate = smo.solve(layout, problem, state, products, work.smo_steps, status)
