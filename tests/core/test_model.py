@@ -196,3 +196,14 @@ def test_an_explanation_adds_up_far_from_the_origin(levels):
     found = explain(model, rows, prediction := model.predict(rows))
     sums = [each["base_value"] + sum(each["contributions"].values()) for each in found]
     assert sums == pytest.approx(prediction.score, abs=1e-9)
+
+
+@pytest.mark.parametrize("far_row", [0, 9_999, 20_010])
+@pytest.mark.parametrize("far_value", [-1e6, 1e6])
+def test_one_far_value_in_a_large_batch_is_found_among_gaps(far_row, far_value):
+    X, y = blobs()
+    X[::5, 1] = np.nan
+    model, batch = marginserve.fit(X, y), np.resize(X, (20_011, X.shape[1]))
+    assert not model.predict(batch).warnings
+    batch[far_row, 1] = far_value
+    assert list(model.predict(batch).warnings) == [far_row]

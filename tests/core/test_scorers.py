@@ -37,8 +37,10 @@ def test_sparse_weights_score_as_dense_ones(shares, count):
 def test_kernel_values_of_sparse_rows(shares, name):
     vectors, rows = filled(shares, 150, 0), filled(shares + 0.05, 40, 1)
     basis = KernelBasis(Kernel(name, 0.05), sparse.csr_array(vectors))
-    for some in (rows, np.zeros_like(rows[:1])):
-        assert np.allclose(basis.against(sparse.csr_array(some)), pairwise_kernels(some, vectors, name, gamma=0.05))
+    basis.tile_rows = 18  # The last tile is too short to be added at once.
+    for some in (rows, np.zeros_like(rows[:1]), np.zeros_like(rows)):
+        values = np.concatenate(list(basis.tiles(sparse.csr_array(some))))
+        assert np.allclose(values, pairwise_kernels(some, vectors, name, gamma=0.05))
 
 
 def test_rows_that_fill_every_column_are_scored_in_bounded_memory():
@@ -49,3 +51,13 @@ def test_rows_that_fill_every_column_are_scored_in_bounded_memory():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 25e6
+
+
+@pytest.mark.parametrize("weights_index", [np.int32, np.int64])
+@pytest.mark.parametrize("rows_index", [np.int32, np.int64])
+def test_rows_and_weights_may_differ_in_their_index_type(weights_index, rows_index):
+    weights, rows = filled(np.full(60, 0.1), 30, 0).T, filled(np.full(60, 0.3), 20, 1)
+    stored = sparse.csr_array(weights), sparse.csr_array(rows)
+    for each, index_type in zip(stored, (weights_index, rows_index), strict=True):
+        each.indices, each.indptr = each.indices.astype(index_type), each.indptr.astype(index_type)
+    assert np.allclose(LinearScorer(stored[0]).scores(stored[1]), rows @ weights)

@@ -45,14 +45,17 @@ class Decision(Record):
     def predict(self, outcome: Outcome, chances: Floats | None, oddities: Oddities | None) -> Prediction:
         winner, rival, pair, score = outcome
         of_every_class = chances if chances is not None and chances.ndim == 2 else None
-        distance, two_classes = score * self._inverse_norms[pair], len(self.classes) == 2
+        two_classes, inverse_norm, margin = len(self.classes) == 2, self._inverse_norms, self.margin
+        if not two_classes:  # Otherwise the only pair's stand for every row.
+            inverse_norm, margin = inverse_norm[pair], margin[pair]
+        distance = score * inverse_norm
         return Prediction(
-            label=self._labels[winner],
+            label=self._labels.take(winner),
             sign=rival - winner if two_classes else None,
             score=score,
             distance_to_boundary=distance,
-            distance_to_margin=np.abs(distance) - self.margin[pair],
-            runner_up=None if two_classes else self._labels[rival],
+            distance_to_margin=np.abs(distance) - margin,
+            runner_up=None if two_classes else self._labels.take(rival),
             probability=chances if of_every_class is None else of_every_class[np.arange(len(winner)), winner],
             probabilities=of_every_class,
             class_index=winner,

@@ -25,7 +25,7 @@ def explain(model: Model, rows: Encoded, prediction: Prediction) -> list[dict[st
     explanations: list[dict[str, Any]] = [{}] * len(rows)
     # Rows with the same winner and rival have the same boundaries, and are explained together.
     contests = prediction.class_index * len(model.classes) + prediction.rival_index
-    step = model.scorer.block_rows
+    step = model.scorer.tile_rows if isinstance(model.scorer, KernelScorer) else model.scorer.block_rows
     for contest in np.unique(contests).tolist():
         members = np.flatnonzero(contests == contest)
         for block in np.split(members, range(step, len(members), step)):

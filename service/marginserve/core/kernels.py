@@ -1,18 +1,18 @@
 """Kernel values between any rows and a fixed set of vectors, as matrix products in double precision."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import cast
 
 import numpy as np
 
 from marginserve.core.matrix import Floats, Mask, Matrix, Sparse, entry_rows, sparse
-from marginserve.core.sparse_products import add_product
+from marginserve.core.sparse_products import Entries, add_product
 
 # A column filled in this share of the vectors is quicker as a dense one: a sparse term costs about 36 dense ones.
 COMMON_SHARE = 1 / 6
-# This many more dense columns cost no more than adding a sparse product to the dense one.
-FEW_COLUMNS = 80
+# So many more dense columns, and terms for each row, cost no more than adding a sparse product to the dense one.
+FEW_COLUMNS, FEW_DENSE_TERMS = 80, 50_000
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class KernelBasis:
         self._origin = common.mean(axis=0) if self._is_rbf else np.zeros(common.shape[1])
         centred = common - self._origin
         self._wide = np.flatnonzero(kernel.wide_columns(np.abs(centred).max(axis=0, initial=0)))
-        self._wide_values = common[:, self._wide].T.copy()
+        self._wide_values = [(column, common[:, column].copy()) for column in self._wide]
         centred[:, self._wide] = 0
         self._lifted = np.zeros((centred.shape[1] + 2, self.size))
         self._lifted[:-2] = factor * centred.T
@@ -58,25 +58,42 @@ class KernelBasis:
             self._lifted[-1] = -kernel.gamma
         else:
             self._lifted[-2] = kernel.coef0
+        # Few enough for their values to stay in the cache, but enough to share the reading of long vectors.
+        shared = min(2 * len(self._lifted), 512)
+        self.tile_rows = max(1, min(max(shared, 2**18 // self.size), 2**22 // self.size, 4096))
 
     @property
-    def block_rows(self) -> int:
-        """Rows per `against`: few enough to stay in the cache, enough to share the reading of long vectors."""
-        return max(1, min(max(min(2 * len(self._lifted), 256), 2**18 // self.size), 2**22 // self.size, 4096))
+    def width(self) -> int:
+        """Of a row once it is laid out."""
+        return len(self._lifted)
 
-    def against(self, rows: Matrix) -> Floats:
-        """K(row, vector), with the shape (rows, vectors). Rows are sparse if the vectors are."""
-        common, rare_norms, is_rare = (rows, 0.0, None) if isinstance(rows, np.ndarray) else self._split(rows)
-        lifted = np.ones((len(common), len(self._lifted)))
+    def tiles(self, rows: Matrix) -> Iterator[Floats]:
+        """K(row, vector) for `tile_rows` at a time, with the shape (rows, vectors). Rows are sparse if vectors are."""
+        common, rare_norms, rare = (rows, None, None) if isinstance(rows, np.ndarray) else self._split(rows)
+        lifted, step = self._lift(common, rare_norms), self.tile_rows
+        if len(lifted) <= step:
+            yield self._values(lifted, common, rare)
+            return
+        for at in range(0, len(lifted), step):
+            yield self._values(lifted[at : at + step], common[at : at + step], rare and rare.rows(at, at + step))
+
+    def _lift(self, common: Floats, rare_norms: Floats | None) -> Floats:
+        lifted = np.empty((len(common), len(self._lifted)))
+        lifted[:, -2:] = 1
         centred = np.subtract(common, self._origin, out=lifted[:, :-2])
         if self._wide.size:
             centred[:, self._wide] = 0
         if self._is_rbf:
-            lifted[:, -1] = np.vecdot(centred, centred) + rare_norms
+            norms = np.vecdot(centred, centred, out=lifted[:, -1])
+            if rare_norms is not None:
+                norms += rare_norms
+        return lifted
+
+    def _values(self, lifted: Floats, common: Floats, rare: Entries | None) -> Floats:
         block: Floats = lifted @ self._lifted
-        if is_rare is not None and self._rare.nnz:
-            add_product(cast("Sparse", rows), self._rare, is_rare, block)
-        for column, values in zip(self._wide, self._wide_values, strict=True):
+        if rare:
+            add_product(rare, self._rare, block)
+        for column, values in self._wide_values:
             block -= self._kernel.gamma * np.square(common[:, column, None] - values)
         if self._is_rbf:
             return np.exp(block, out=block)
@@ -90,7 +107,7 @@ class KernelBasis:
         counts = np.bincount(vectors.indices, minlength=width)
         is_common = counts >= COMMON_SHARE * self.size
         is_common[vectors.indices[self._kernel.wide_columns(np.abs(vectors.data))]] = True
-        if np.count_nonzero(counts) - np.count_nonzero(is_common) <= FEW_COLUMNS:
+        if np.count_nonzero(counts) - np.count_nonzero(is_common) <= min(FEW_COLUMNS, FEW_DENSE_TERMS / self.size):
             is_common = counts > 0
         self._common_count = int(is_common.sum())
         # Rare columns all land in one spare slot after the common ones.
@@ -99,11 +116,11 @@ class KernelBasis:
         where = (vectors.indices[rare], entry_rows(vectors)[rare].astype(np.int32))
         self._rare = sparse((factor * vectors.data[rare], where), (width, self.size))
 
-    def _split(self, rows: Sparse) -> tuple[Floats, Floats, Mask]:
-        """The common columns as a dense block, the squared norm of the rest, and which stored values are the rest."""
+    def _split(self, rows: Sparse) -> tuple[Floats, Floats, Entries | None]:
+        """The common columns as a dense block, the squared norm of the rest, and the rest if any vector can meet it."""
         slots, (count, size) = self._slots.take(rows.indices), (rows.shape[0], self._common_count + 1)
         is_rare = slots == self._common_count
         cells = np.arange(0, count * size, size).repeat(rows.indptr[1:] - rows.indptr[:-1]) + slots
         sums = np.bincount(cells, rows.data * np.where(is_rare, rows.data, 1), count * size)
         table = sums.astype(np.float64, copy=False).reshape(count, size)  # With no values, the sums are integers.
-        return table[:, :-1], table[:, -1], is_rare
+        return table[:, :-1], table[:, -1], Entries.of(rows, is_rare) if self._rare.data.size else None

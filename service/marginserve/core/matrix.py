@@ -17,6 +17,8 @@ Matrix: TypeAlias = "Floats | Sparse"
 
 # The most cells (800 MB) that sparse rows may be spread into.
 MAX_DENSE_CELLS = 100_000_000
+# In a mask no larger, searching the bytes is over before NumPy's `all` or `any` has begun.
+_FEW_CELLS = 2**15
 
 
 def sparse(source: Any, shape: tuple[int, int] | None = None) -> Sparse:
@@ -89,4 +91,9 @@ def entry_rows(rows: Sparse) -> Ints:
 
 
 def all_finite(values: Floats) -> bool:
-    return int(np.count_nonzero(np.isfinite(values))) == values.size  # For one row, `all` takes twice as long.
+    mask = np.isfinite(values)
+    return bool(mask.all()) if mask.size > _FEW_CELLS else 0 not in mask.tobytes()
+
+
+def any_true(mask: Mask) -> bool:
+    return bool(mask.any()) if mask.size > _FEW_CELLS else 1 in mask.tobytes()

@@ -90,18 +90,7 @@ class Model(Record):
         ['no', 'yes']
         """
         rows, ids = (X, None) if isinstance(X, Encoded) else (self.features.encode(X), self.features.ids(X))
-        features = self.features
-        with np.errstate(all="ignore"):  # Overflow is looked for.
-            if len(rows) <= self.block_rows:
-                outcome, chances = self._decide(rows, 0, every_class)
-            else:
-                blocks = self.by_block(rows, lambda block, start: self._decide(block, start, every_class))
-                outcomes, of_blocks = zip(*blocks, strict=True)
-                outcome = Outcome(*map(np.concatenate, zip(*outcomes, strict=True)))
-                chances = None if of_blocks[0] is None else np.concatenate(of_blocks)
-            oddities = features.oddities(rows) if features.can_warn else None
-            prediction = self.decision.predict(outcome, chances, oddities)
-        _refuse_overflow(prediction.distance_to_boundary, 0)
+        prediction = self._predict(rows, every_class)
         prediction.id = ids
         return prediction
 
@@ -115,7 +104,9 @@ class Model(Record):
     def boundary_scores(self, rows: Encoded) -> Floats:
         """f(x), with a column for each boundary. Give it at most `block_rows` at a time."""
         linear = self._linear_scores
-        return (linear(rows) if linear else self.scorer.scores(self.vectors(rows))) + self._bias_row
+        scores = linear(rows) if linear else self.scorer.scores(self.vectors(rows))
+        scores += self._bias_row
+        return scores
 
     def vectors(self, rows: Encoded) -> Matrix:
         """What the scorer sees."""
@@ -127,7 +118,9 @@ class Model(Record):
 
     @cached_property
     def block_rows(self) -> int:
-        return max(1, min(self.scorer.block_rows, MAX_BLOCK_SCORES // len(self.bias)))
+        room = max(1, MAX_BLOCK_SCORES // len(self.bias))
+        # A power of two: the vote moves a byte for each row at a time, and NumPy has quick ways for such sizes.
+        return min(self.scorer.block_rows, 1 << (room.bit_length() - 1))
 
     @cached_property
     def row_cost(self) -> int:
@@ -150,6 +143,21 @@ class Model(Record):
     def sample_prediction(self) -> Prediction:
         """Of a made-up row. It shows which fields the model has, and fails if the stages do not fit together."""
         return self.predict(self.features.blank())
+
+    @np.errstate(all="ignore")  # Overflow is looked for.
+    def _predict(self, rows: Encoded, every_class: bool) -> Prediction:
+        features = self.features
+        if len(rows) <= self.block_rows:
+            outcome, chances = self._decide(rows, 0, every_class)
+        else:
+            blocks = self.by_block(rows, lambda block, start: self._decide(block, start, every_class))
+            outcomes, of_blocks = zip(*blocks, strict=True)
+            outcome = Outcome(*map(np.concatenate, zip(*outcomes, strict=True)))
+            chances = None if of_blocks[0] is None else np.concatenate(of_blocks)
+        oddities = features.oddities(rows) if features.can_warn else None
+        prediction = self.decision.predict(outcome, chances, oddities)
+        _refuse_overflow(prediction.distance_to_boundary, 0)
+        return prediction
 
     def _decide(self, rows: Encoded, first_row: int, every_class: bool) -> tuple[Outcome, Floats | None]:
         scores = self.boundary_scores(rows)

@@ -45,22 +45,32 @@ class KernelScorer:
 
     @property
     def block_rows(self) -> int:
-        return self._basis.block_rows
+        """Whole tiles, and as many as keep the rows in the cache once they are laid out."""
+        basis = self._basis
+        return basis.tile_rows * max(1, min(4096, 2**18 // basis.width) // basis.tile_rows)
+
+    @property
+    def tile_rows(self) -> int:
+        """The most rows whose kernel values should be held at once."""
+        return self._basis.tile_rows
 
     def scores(self, rows: Matrix) -> Floats:
-        block = self._basis.against(rows)
-        if self.coefficients.shape[1] == 1:
-            return block @ self.coefficients
-        by_class = np.hstack([block[:, span] @ self.coefficients[span] for span in self._spans])
-        first, second = self._pair_columns
-        return by_class[:, first] + by_class[:, second]
+        parts = list(map(self._weighed, self._basis.tiles(rows)))
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
     def terms(self, rows: Matrix, first: int, second: int) -> tuple[Ints, Floats]:
         """The vectors of two classes, and α·y·K(vector, row) for each row and each of them."""
         one, other = self._spans[first], self._spans[second]
         places = np.r_[one, other]
         coefficients = np.concatenate([self.coefficients[one, second - 1], self.coefficients[other, first]])
-        return places, self._basis.against(rows)[:, places] * coefficients
+        return places, np.concatenate([tile[:, places] for tile in self._basis.tiles(rows)]) * coefficients
+
+    def _weighed(self, tile: Floats) -> Floats:
+        if self.coefficients.shape[1] == 1:
+            return tile @ self.coefficients
+        by_class = np.concatenate([tile[:, span] @ self.coefficients[span] for span in self._spans], axis=1)
+        first, second = self._pair_columns
+        return by_class.take(first, axis=1) + by_class.take(second, axis=1)
 
     @cached_property
     def _basis(self) -> KernelBasis:

@@ -4,30 +4,69 @@ SciPy's product of two sparse matrices first counts the result's entries and the
 neither is needed, and leaving them out is several times quicker.
 """
 
-from typing import Any, cast
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 
-from marginserve.core.matrix import Floats, Mask, Sparse
+from marginserve.core.matrix import Floats, Mask, Sparse, csr, starts_of
 
-# With so few terms a row and so many rows, a call for each row costs more than SciPy's product does.
-FEW_BOUNDARIES, MANY_ROWS = 100, 100
+# With so few terms a row and so many rows, a call for each row costs more than copying all the terms does.
+FEW_TERMS, MANY_ROWS = 1000, 8
+MAX_COPIED_TERMS = 2**20
 
 
-def add_product(rows: Sparse, matrix: Sparse, wanted: Mask, out: Floats) -> None:
-    """`out += rows @ matrix`, with only the `wanted` ones of the rows' stored values. `out` is in C order.
+class Entries(NamedTuple):
+    """Some of the stored values of sparse rows. Making or slicing a SciPy array costs more than a small product."""
 
-    For each row it calls the loop behind SciPy's product of a CSC matrix and a vector: the public way costs too much
-    a call. For each j, that loop adds factors[j] times the matrix's entries from edges[j] up to edges[j + 1].
+    values: Floats
+    columns: Any
+    starts: Any  # Of each row, and then the end of the last.
+
+    @classmethod
+    def of(cls, rows: Sparse, wanted: Mask) -> Self:
+        kept = wanted.nonzero()[0]
+        return cls(rows.data.take(kept), rows.indices.take(kept), kept.searchsorted(rows.indptr))
+
+    def rows(self, start: int, stop: int) -> "Entries":
+        starts = self.starts[start : stop + 1]
+        span = slice(starts[0], starts[-1])
+        return Entries(self.values[span], self.columns[span], starts - span.start)
+
+
+def add_product(rows: Entries, matrix: Sparse, out: Floats) -> None:
+    """`out += rows @ matrix`, where `out` is in C order. It calls SciPy's own loops: the public ways cost too much."""
+    firsts, ends = matrix.indptr.take(rows.columns), matrix.indptr[1:].take(rows.columns)
+    if len(out) > MANY_ROWS and (sizes := ends - firsts).sum() < min(FEW_TERMS * len(out), MAX_COPIED_TERMS):
+        _add_at_once(rows, sizes, matrix, out)
+    else:
+        _add_row_by_row(rows, firsts, ends, matrix, out)
+
+
+def _add_at_once(rows: Entries, sizes: Any, matrix: Sparse, out: Floats) -> None:
+    """Each value's row of the matrix is copied and multiplied. The loop behind `toarray` adds up the repeats."""
+    from scipy.sparse._sparsetools import csr_row_index, csr_todense  # type: ignore[import-not-found, unused-ignore]
+
+    index_type = matrix.indices.dtype
+    starts = starts_of(sizes).take(rows.starts).astype(index_type)
+    places, terms = np.empty(starts[-1], index_type), np.empty(starts[-1])
+    picked = rows.columns.astype(index_type, copy=False)  # Or SciPy would convert the whole matrix.
+    csr_row_index(len(picked), picked, matrix.indptr, matrix.indices, matrix.data, places, terms)
+    terms *= rows.values.repeat(sizes)
+    csr_todense(len(out), out.shape[1], starts, places, terms, out)
+
+
+def _add_row_by_row(rows: Entries, firsts: Any, ends: Any, matrix: Sparse, out: Floats) -> None:
+    """With the loop behind the product of a CSC matrix and a vector.
+
+    For each j, that loop adds factors[j] times the matrix's entries from edges[j] up to edges[j + 1].
     A row's values take every other j. They go in falling order, so that the spans between them are empty.
     """
     from scipy.sparse._sparsetools import csc_matvec  # type: ignore[import-not-found, unused-ignore]
 
-    values, columns, starts = _select(rows, wanted)
-    edges, factors = np.empty(2 * len(values), matrix.indices.dtype), np.zeros(2 * len(values))
-    edges[-2::-2], edges[::-2], factors[-2::-2] = matrix.indptr.take(columns), matrix.indptr[1:].take(columns), values
-    ends, indices, data, width = (len(edges) - 2 * starts).tolist(), matrix.indices, matrix.data, matrix.shape[1]
-    for line, start, stop in zip(out, ends[1:], ends, strict=False):
+    edges, factors = np.empty(2 * len(firsts), matrix.indices.dtype), np.zeros(2 * len(firsts))
+    edges[-2::-2], edges[::-2], factors[-2::-2] = firsts, ends, rows.values
+    stops, indices, data, width = (len(edges) - 2 * rows.starts).tolist(), matrix.indices, matrix.data, out.shape[1]
+    for line, start, stop in zip(out, stops[1:], stops, strict=False):
         if start < stop:
             csc_matvec(width, stop - start - 1, edges[start:], indices, data, factors[start:], line)
 
@@ -47,19 +86,8 @@ class SparseWeights:
     def scores(self, rows: Sparse) -> Floats:
         places = self._places.take(rows.indices)
         is_common = places >= 0
-        values, _, starts = _select(rows, is_common)
-        narrow = type(rows)((values, places[is_common], starts), (rows.shape[0], len(self._common)))
-        scores = cast("Floats", narrow @ self._common)
-        if self._is_all_common:
-            return scores
-        if scores.shape[1] < FEW_BOUNDARIES and len(scores) > MANY_ROWS:
-            scores += (type(rows)(_select(rows, ~is_common), rows.shape) @ self._weights).toarray()
-        else:
-            add_product(rows, self._weights, ~is_common, scores)
+        values, _, starts = Entries.of(rows, is_common)
+        scores = cast("Floats", csr(values, places[is_common], starts, len(self._common)) @ self._common)
+        if not self._is_all_common:
+            add_product(Entries.of(rows, ~is_common), self._weights, scores)
         return scores
-
-
-def _select(rows: Sparse, wanted: Mask) -> tuple[Floats, Any, Any]:
-    """The values, columns and row starts that are left."""
-    kept = wanted.nonzero()[0]
-    return rows.data.take(kept), rows.indices.take(kept), kept.searchsorted(rows.indptr)

@@ -102,7 +102,9 @@ class Pairs(Vote):
 
     def _contests(self, scores: Floats, rows: Ints, classes: Ints) -> Floats:
         """For each of these rows, the scores of its class against all rivals, with that class as +1."""
-        contests: Floats = scores[rows[:, None], self._pairs.take(classes, axis=0)] * self._signs.take(classes, axis=0)
+        places = self._pairs.take(classes, axis=0)
+        places += rows[:, None] * scores.shape[1]
+        contests: Floats = scores.take(places) * self._signs.take(classes, axis=0)
         return contests
 
 
@@ -112,25 +114,29 @@ class Rest(Vote):
     def __init__(self, class_count: int, inverse_norms: Floats, flat_pairs: Ints) -> None:
         super().__init__(class_count, inverse_norms, flat_pairs)
         classes = np.arange(class_count)
-        # Each has the shape (classes, classes). The diagonal is never used.
+        # Each has the shape (classes, classes).
         self._pairs = self._pair(classes[:, None], classes)
         self._inverse_table = inverse_norms[self._pairs]
+        # NaN where there is no boundary: in a flat pair, and between a class and itself.
+        if self._is_flat is not None:
+            self._inverse_table[self._is_flat[self._pairs]] = np.nan
+        np.fill_diagonal(self._inverse_table, np.nan)
 
     def winners(self, scores: Floats) -> Ints:
         winners: Ints = scores.argmax(axis=1)
         return winners
 
     def decide(self, scores: Floats) -> Outcome:
-        rows, winners = np.arange(len(scores)), self.winners(scores)
-        best = scores[rows, winners]
-        distances = best[:, None] - scores
+        winners, count = self.winners(scores), self._class_count
+        row_starts = np.arange(0, scores.size, count)  # `take` is several times quicker than a pair of indices.
+        best = scores.take(row_starts + winners)
+        distances = best.repeat(count).reshape(scores.shape)
+        distances -= scores
         distances *= self._inverse_table.take(winners, axis=0)
-        distances[rows, winners] = np.inf
-        if self._is_flat is not None:
-            distances[self._is_flat.take(self._pairs.take(winners, axis=0))] = np.inf
-        rivals = distances.argmin(axis=1)
+        # None is negative, so their bits are in the same order as integers, where NaN is the largest.
+        rivals = distances.view(np.int64).argmin(axis=1)
         rivals += rivals == winners  # With no boundary at all, the first other class stands in.
-        return Outcome(winners, rivals, self._pairs[winners, rivals], (best - scores[rows, rivals]) / 2)
+        return Outcome(winners, rivals, self._pairs[winners, rivals], (best - scores.take(row_starts + rivals)) / 2)
 
     def terms(self, winner: int, rival: int) -> list[tuple[int, float]]:
         return [(winner, 0.5), (rival, -0.5)]

@@ -14,7 +14,7 @@ from marginserve.core.features.forms import Form, form_from_plain, form_to_plain
 from marginserve.core.features.kind import Kind, Summary, json_type
 from marginserve.core.features.ramps import Ramps
 from marginserve.core.features.scaling import Scaling, check_magnitude
-from marginserve.core.matrix import Floats, Ints, Mask, Matrix, all_finite, dense
+from marginserve.core.matrix import Floats, Ints, Mask, Matrix, all_finite, any_true, dense
 from marginserve.core.raw.cells import NUMBER_TYPES, Cells
 from marginserve.core.raw.number_text import gap_numbers
 from marginserve.core.raw.spelling import fold
@@ -24,6 +24,7 @@ from marginserve.options import Options
 NOT_A_NUMBER = "is not a finite number"
 AMBIGUOUS = "has a mark that could be decimal or between thousands (--decimal says which)"
 FEW_ROWS = 150  # Up to here, laying rows end to end costs more than it saves.
+MANY_CELLS = 2**14  # From here on, it is quicker to look for outliers among the extremes first.
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,9 +87,8 @@ class Numbers(Kind):
     def outliers(self, part: Floats) -> dict[str, Ints]:
         if self.limits is None:
             return {}
-        least, most = self._limit_rows
-        is_far = (part < least) | (part > most)
-        return self._rows_by_feature(is_far) if np.count_nonzero(is_far) else {}
+        suspects = part if part.size < MANY_CELLS else _candidate_extremes(part)
+        return self._rows_by_feature(self._is_far(part)) if any_true(self._is_far(suspects)) else {}
 
     def filled(self, part: Floats) -> Floats:
         return part if self.fills is None else np.where(np.isnan(part), self.fills, part)
@@ -150,6 +150,10 @@ class Numbers(Kind):
     @classmethod
     def from_plain(cls, data: dict[str, Any]) -> Self:
         return super().from_plain(data | {"form": form_from_plain(data["form"])})
+
+    def _is_far(self, values: Floats) -> Mask:
+        least, most = self._limit_rows
+        return (values < least) | (values > most)
 
     @cached_property
     def _limit_rows(self) -> list[Floats]:
