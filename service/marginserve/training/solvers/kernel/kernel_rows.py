@@ -2,7 +2,7 @@
 
 A panel is a set of rows stored by column, so the dot products of a row x with all of them are
 Σ xₖ·panel[k] over the non-zero xₖ alone. Common columns are dense lines of the panel. Rare ones,
-such as most words of a text, are linked lists.
+such as most words of a text, list only the rows that fill them.
 """
 
 import math
@@ -139,7 +139,10 @@ def aligned_lines(count: int, length: int, like: Any) -> Any:
 
 @allocating
 def new_panel(points: Points, ids: Ints, size: int) -> Any:
-    """Room for any `size` consecutive rows of `ids`: (lines, heads, links, link values)."""
+    """Room for any `size` consecutive rows of `ids`: (lines, spans, listed, places, values).
+
+    A rare column's span says where its entries are in the last two. `listed` has the columns whose spans are in use.
+    """
     most = 0
     for start in range(0, len(ids), size):
         rare = 0
@@ -147,14 +150,14 @@ def new_panel(points: Points, ids: Ints, size: int) -> Any:
             rare += points.bounds[2 * row + 2] - points.bounds[2 * row + 1]
         most = max(most, rare)
     lines = aligned_lines(points.common_count + 1, padded(size), points.values)  # The last is for bases.
-    heads = np.zeros(points.width, np.uint32)  # Link 0 ends a list.
-    return lines, heads, np.empty((most + 1, 3), np.uint32), np.empty(most + 1, points.values.dtype)
+    spans, listed = np.zeros((points.width, 2), np.uint32), np.empty(most + 1, np.uint32)
+    return lines, spans, listed, np.empty(most + 1, np.uint32), np.empty(most + 1, points.values.dtype)
 
 
 @inner
 def load_panel(points: Points, ids: Ints, panel: Any) -> int:
-    """Returns the links in use, for `clear_panel`."""
-    lines, heads, links, link_values = panel
+    """Returns how many rare columns it has listed, for `clear_panel`."""
+    lines, spans, listed, places, rare_values = panel
     for line in range(len(lines)):
         for place in range(lines.shape[1]):
             lines[line, place] = 0
@@ -165,24 +168,34 @@ def load_panel(points: Points, ids: Ints, panel: Any) -> int:
         columns, values = _part(points, 2 * row)
         for at in range(len(values)):
             lines[columns[at], place] = values[at]
-        columns, values = _part(points, 2 * row + 1)
+        for column in _part(points, 2 * row + 1)[0]:  # Each span's end first counts its entries.
+            listed[used] = column
+            used += spans[column, 1] == 0
+            spans[column, 1] += 1
+    start = 0
+    for column in listed[:used]:
+        size = spans[column, 1]
+        spans[column, 0] = spans[column, 1] = start
+        start += size
+    for place in range(len(ids)):
+        columns, values = _part(points, 2 * ids[place] + 1)
         for at in range(len(values)):
-            used += 1
-            links[used, 0], links[used, 1], links[used, 2] = heads[columns[at]], place, columns[at]
-            link_values[used], heads[columns[at]] = values[at], used
+            end = spans[columns[at], 1]
+            places[end], rare_values[end], spans[columns[at], 1] = place, values[at], end + 1
     return used
 
 
 @inner
 def clear_panel(panel: Any, used: int) -> None:
-    for link in range(1, used + 1):
-        panel[1][panel[2][link, 2]] = 0
+    _, spans, listed, _, _ = panel
+    for column in listed[:used]:
+        spans[column, 0] = spans[column, 1] = 0
 
 
 @inner
 def kernel_row(points: Points, row: int, ids: Ints, panel: Any, out: Any) -> None:
     """out[j] = K(row, ids[j]), where the panel holds `ids`."""
-    lines, heads, links, link_values = panel
+    lines, spans, _, places, rare_values = panel
     size, base, bases = padded(len(ids)), points.bases[row], lines[-1]
     for j in range(size):
         out[j] = base + bases[j]
@@ -199,10 +212,9 @@ def kernel_row(points: Points, row: int, ids: Ints, panel: Any, out: Any) -> Non
             out[j] += xa * a[j]
     columns, values = _part(points, 2 * row + 1)
     for at in range(len(values)):
-        link = heads[columns[at]]
-        while link:
-            out[links[link, 1]] += values[at] * link_values[link]
-            link = links[link, 0]
+        value = values[at]
+        for entry in range(unsigned(spans[columns[at], 0]), unsigned(spans[columns[at], 1])):
+            out[places[entry]] += value * rare_values[entry]
     _apply_kernel(points, row, ids, out)
 
 
