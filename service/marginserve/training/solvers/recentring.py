@@ -25,16 +25,16 @@ def medians_and_ranges(vectors: Floats) -> tuple[Floats, Floats]:
     return sample[len(sample) // 2].copy(), sample[-1] - sample[0]
 
 
-def recentred_sparse(rows: Rows, width: int) -> tuple[Rows, Floats]:
-    """Also the new origin. Only a column with a value in every row can move without filling zeros in."""
+def sparse_origin(rows: Rows, width: int) -> Floats:
+    """Only a column with a value in every row can move without filling zeros in."""
     count, origin = len(rows.starts) - 1, np.zeros(width)
     # The first rows usually show that there is no such column, without a pass over all.
     for some in (min(count, SAMPLE_ROWS), count):
         is_full = np.bincount(rows.columns[: rows.starts[some]], minlength=width) == some
         if not np.count_nonzero(is_full):
-            return rows, origin
+            return origin
     origin[is_full] = medians_and_ranges(rows.values[is_full.take(rows.columns)].reshape(count, -1))[0]
-    return differences(rows, count, origin) if np.count_nonzero(origin) else rows, origin
+    return origin
 
 
 def differences(rows: Rows, count: int, origin: Floats, links: Floats | None = None) -> Rows:

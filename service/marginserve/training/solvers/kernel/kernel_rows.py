@@ -46,11 +46,11 @@ class Points(NamedTuple):
     degree: int  # 0 for rbf.
 
 
-def make_points(rows: Rows, width: int, kernel: Kernel, dtype: type[np.floating[Any]]) -> Points:
-    """The rows are sparse."""
-    count, total, is_rbf = len(rows.starts) - 1, len(rows.values), kernel.name == "rbf"
+def make_points(rows: Rows, count: int, origin: Floats, kernel: Kernel, dtype: type[np.floating[Any]]) -> Points:
+    """Of the rows less the origin, which is 0 in the columns that a sparse row lacks. Zeros are left out."""
+    width, is_rbf = len(origin), kernel.name == "rbf"
     filled, reach = np.zeros(width, np.int64), np.zeros(width)
-    _survey(rows, filled, reach)
+    total = _survey(rows, count, origin, filled, reach)
     wide = kernel.wide_columns(reach).nonzero()[0]
     is_common = filled >= DENSE_SHARE * count
     is_common[wide] = False
@@ -60,10 +60,10 @@ def make_points(rows: Rows, width: int, kernel: Kernel, dtype: type[np.floating[
     scale = math.sqrt(2 * kernel.gamma / math.log(2) if is_rbf else kernel.gamma)
     points = Points(
         bounds=np.zeros(2 * count + 1, dtype=np.int64),
-        columns=np.empty(total, dtype=np.uint32),
-        values=np.empty(total, dtype=dtype),
+        columns=np.empty(total + 1, dtype=np.uint32),
+        values=np.empty(total + 1, dtype=dtype),
         bases=np.full(count, kernel.coef0 / 2, dtype=dtype),
-        wide=np.ascontiguousarray(dense(as_matrix(rows, width)[:, wide]) * scale)
+        wide=np.ascontiguousarray((dense(as_matrix(rows, width)[:, wide]) - origin[wide]) * scale)
         if wide.size
         else np.empty((count, 0)),
         full=np.zeros((count, len(common)) if is_full else (0, 0), dtype),
@@ -71,7 +71,7 @@ def make_points(rows: Rows, width: int, kernel: Kernel, dtype: type[np.floating[
         width=width,
         degree=0 if is_rbf else kernel.degree,
     )
-    _fill_points(rows, lines, scale, points)
+    _fill_points(rows, origin, lines, scale, points)
     return points
 
 
@@ -84,29 +84,42 @@ def dot_products(points: Points, ids: Ints | slice) -> Any:
 
 
 @without_allocating
-def _survey(rows: Rows, filled: Ints, reach: Floats) -> None:
-    for at in range(unsigned(rows.starts[-1])):
-        column = rows.columns[at]
-        filled[column] += 1
-        reach[column] = larger(reach[column], abs(rows.values[at]))
+def _survey(rows: Rows, count: int, origin: Floats, filled: Ints, reach: Floats) -> int:
+    """Count each column's values away from the origin, and find the furthest. Returns the count over all columns."""
+    if rows.dense_width:  # This loop vectorises.
+        for row in range(count):
+            values = entries(rows, row)[1]
+            for at in range(len(values)):
+                filled[at] += values[at] != origin[at]
+                reach[at] = larger(reach[at], abs(values[at] - origin[at]))
+    else:
+        for at in range(len(rows.values)):
+            column = rows.columns[at]
+            filled[column] += rows.values[at] != origin[column]
+            reach[column] = larger(reach[column], abs(rows.values[at] - origin[column]))
+    total = 0
+    for at in range(len(filled)):
+        total += filled[at]
+    return total
 
 
 @without_allocating
-def _fill_points(rows: Rows, lines: Ints, scale: float, points: Points) -> None:
+def _fill_points(rows: Rows, origin: Floats, lines: Ints, scale: float, points: Points) -> None:
+    """Each entry is written before it is known to belong there, and the next overwrites one that does not."""
     end = unsigned(0)
     for row in range(len(points.bases)):
         columns, values = entries(rows, row)
-        start = unsigned(points.bounds[2 * row])
+        start, rare = unsigned(points.bounds[2 * row]), 0
         for at in range(len(values)):
-            if lines[columns[at]] >= 0:
-                points.columns[end], points.values[end] = lines[columns[at]], scale * values[at]
-                end += unsigned(1)
+            line, value = lines[columns[at]], values[at] - origin[columns[at]]
+            points.columns[end], points.values[end] = line, scale * value
+            end += unsigned((value != 0) & (line >= 0))
+            rare += (value != 0) & (line == RARE)
         points.bounds[2 * row + 1] = end
-        if end - start < len(values):
-            for at in range(len(values)):
-                if lines[columns[at]] == RARE:
-                    points.columns[end], points.values[end] = columns[at], scale * values[at]
-                    end += unsigned(1)
+        for at in range(len(values) if rare else 0):
+            value = values[at] - origin[columns[at]]
+            points.columns[end], points.values[end] = columns[at], scale * value
+            end += unsigned((value != 0) & (lines[columns[at]] == RARE))
         points.bounds[2 * row + 2], norm = end, 0.0
         for place in range(start, end):
             norm += np.float64(points.values[place]) * points.values[place]

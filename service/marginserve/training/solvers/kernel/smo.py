@@ -31,7 +31,7 @@ from marginserve.training.solvers.kernel.low_rank import factor_kernel
 from marginserve.training.solvers.kernel.working_sets import certify, optimise
 from marginserve.training.solvers.linear.solver import LinearSolver
 from marginserve.training.solvers.problem import KKT_TOLERANCE, Problem
-from marginserve.training.solvers.recentring import differences, medians_and_ranges, recentred_sparse
+from marginserve.training.solvers.recentring import medians_and_ranges, sparse_origin
 from marginserve.training.solvers.rows import Rows, as_rows, squared_norms
 
 WORKING_SET = 2048
@@ -52,8 +52,8 @@ class KernelSolver:
         self.kernel, self.memory, self.status, self.threads, self.run = kernel, memory, status, threads, run
         self.whole_set = min(WHOLE_SET, math.isqrt(memory // 24))
         # Only distances are the same from every origin.
-        self._rows, self._width = _sparse_form(vectors, may_move=kernel.name == "rbf")
-        count = vectors.shape[0]
+        self._rows, self._origin = _rows_and_origin(vectors, may_move=kernel.name == "rbf")
+        self._count = count = vectors.shape[0]
         if kernel.name == "rbf":
             self.diagonal, self._sizes = np.ones(count), np.subtract(1.0, self.single.bases, dtype=np.float64)
         else:
@@ -65,11 +65,11 @@ class KernelSolver:
 
     @cached_property
     def single(self) -> Points:
-        return make_points(self._rows, self._width, self.kernel, np.float32)
+        return make_points(self._rows, self._count, self._origin, self.kernel, np.float32)
 
     @cached_property
     def double(self) -> Points:
-        return make_points(self._rows, self._width, self.kernel, np.float64)
+        return make_points(self._rows, self._count, self._origin, self.kernel, np.float64)
 
     def solve(self, batch: Batch, watch: Watcher) -> None:
         """Most small problems end in their first phase, so all take that together."""
@@ -92,14 +92,11 @@ class KernelSolver:
         return EPSILON[points.values.dtype.type] * spreads
 
 
-def _sparse_form(vectors: Matrix, may_move: bool) -> tuple[Rows, int]:
-    """The rows, with the origin among them if it may move, and their width."""
-    count, width = vectors.shape
+def _rows_and_origin(vectors: Matrix, may_move: bool) -> tuple[Rows, Floats]:
     if isinstance(vectors, np.ndarray):
-        origin = medians_and_ranges(vectors)[0] if may_move else np.zeros(width)
-        return differences(as_rows(vectors), count, origin), width
+        return as_rows(vectors), medians_and_ranges(vectors)[0] if may_move else np.zeros(vectors.shape[1])
     rows, kept = without_empty_columns(vectors)
-    return recentred_sparse(rows, len(kept))[0] if may_move else rows, len(kept)
+    return rows, sparse_origin(rows, len(kept)) if may_move else np.zeros(len(kept))
 
 
 def _polynomial_sizes(rows: Rows, count: int, kernel: Kernel) -> tuple[Floats, Floats]:

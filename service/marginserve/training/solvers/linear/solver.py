@@ -10,7 +10,7 @@ from marginserve.training.solvers.compacting import without_empty_columns
 from marginserve.training.solvers.linear.layout import Layout
 from marginserve.training.solvers.linear.links import find_links
 from marginserve.training.solvers.linear.methods import Weights, solve_batch
-from marginserve.training.solvers.recentring import differences, medians_and_ranges, recentred_sparse, sample_rows
+from marginserve.training.solvers.recentring import differences, medians_and_ranges, sample_rows, sparse_origin
 from marginserve.training.solvers.rows import Rows, as_matrix, as_rows
 
 DENSE_FROM = 0.3  # The share of the cells with a value, from which dense rows are the quicker.
@@ -77,4 +77,5 @@ def _simplest_form(vectors: Floats) -> tuple[Rows, Floats, Floats]:
 def _simplest_sparse_form(rows: Rows, count: int, width: int) -> tuple[Rows, Floats, Floats]:
     if len(rows.values) > DENSE_FROM * count * width:
         return _simplest_form(dense(as_matrix(rows, width)))
-    return *recentred_sparse(rows, width), np.zeros(width)
+    origin = sparse_origin(rows, width)
+    return differences(rows, count, origin) if np.count_nonzero(origin) else rows, origin, np.zeros(width)
