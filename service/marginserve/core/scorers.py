@@ -60,14 +60,17 @@ class KernelScorer:
 
     def terms(self, rows: Matrix, first: int, second: int) -> tuple[Ints, Floats]:
         """The vectors of two classes, and α·y·K(vector, row) for each row and each of them."""
-        one, other = self._spans[first], self._spans[second]
-        places = np.r_[one, other]
-        coefficients = np.concatenate([self.coefficients[one, second - 1], self.coefficients[other, first]])
+        places = np.r_[self._spans[first], self._spans[second]]
+        coefficients = np.r_[self.coefficients_against(first, second), self.coefficients_against(second, first)]
         return places, np.concatenate([tile[:, places] for tile in self._basis.tiles(rows)]) * coefficients
+
+    def coefficients_against(self, own: int, rival: int) -> Floats:
+        """Of one class's vectors. Their columns skip that class, so a later rival's is one earlier."""
+        return self.coefficients[self._spans[own], rival - (rival > own)]
 
     def _weighed(self, tile: Floats) -> Floats:
         if self.coefficients.shape[1] == 1:
-            return tile @ self.coefficients
+            return cast("Floats", tile.dot(self.coefficients))  # It starts sooner than `@`.
         by_class = np.concatenate([tile[:, span] @ self.coefficients[span] for span in self._spans], axis=1)
         first, second = self._pair_columns
         return by_class.take(first, axis=1) + by_class.take(second, axis=1)
@@ -75,10 +78,6 @@ class KernelScorer:
     @cached_property
     def _basis(self) -> KernelBasis:
         return KernelBasis(self.kernel, self.vectors)
-
-    def coefficients_against(self, own: int, rival: int) -> Floats:
-        """Of one class's vectors. Their columns skip that class, so a later rival's is one earlier."""
-        return self.coefficients[self._spans[own], rival - (rival > own)]
 
     @cached_property
     def _spans(self) -> list[slice]:
