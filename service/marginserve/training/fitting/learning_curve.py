@@ -11,10 +11,10 @@ import numpy as np
 
 from marginserve.core.matrix import Floats, Ints, Matrix, dense, sparse, stack_rows
 from marginserve.core.scorers import LinearScorer, Scorer
-from marginserve.core.voting import VOTES
+from marginserve.core.voting import VOTES, Rest
 from marginserve.training.evaluation import Epoch
 from marginserve.training.fitting.task import Fit, Task
-from marginserve.training.solvers.jit import without_allocating
+from marginserve.training.solvers.jit import larger, without_allocating
 from marginserve.training.solvers.perceptron import Perceptrons
 from marginserve.training.solvers.perceptron_pairs import PairPerceptrons
 from marginserve.training.solvers.perceptron_rest import RestPerceptrons
@@ -81,8 +81,11 @@ class LearningCurve:
         winners = np.empty(count, dtype=np.int64)
         for at in range(0, count, step):
             scores = scorer.scores(vectors if count <= step else vectors[at : at + step])
-            scores += bias
-            winners[at : at + step] = scores[:, 0] < 0 if len(bias) == 1 else self._vote.winners(scores)
+            if isinstance(self._vote, Rest):
+                _name_highest(np.ascontiguousarray(scores), bias, winners[at : at + step])
+            else:
+                scores += bias
+                winners[at : at + step] = scores[:, 0] < 0 if len(bias) == 1 else self._vote.winners(scores)
         return winners
 
 
@@ -135,6 +138,18 @@ def _name_winners(settled: Floats, current: Floats, best: Floats, winners: Ints)
             current[0, label, row] = current[1, label, row] = 0.0
             if wins > best[0, row] or (wins == best[0, row] and total > best[1, row]):
                 best[0, row], best[1, row], winners[row] = wins, total, label
+
+
+@without_allocating
+def _name_highest(scores: Floats, bias: Floats, winners: Ints) -> None:
+    """`(scores + bias).argmax(axis=1)`. With few classes NumPy takes longer over that than over the scores."""
+    for row in range(len(winners)):
+        best, winner = -np.inf, 0
+        for label in range(len(bias)):
+            score = scores[row, label] + bias[label]
+            winner = label if score > best else winner
+            best = larger(score, best)
+        winners[row] = winner
 
 
 def _accuracy(winners: Ints, labels: Ints) -> float:
