@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 
 import marginserve
-from marginserve.options import Options
 from marginserve.training.search.head_start import compiling_ahead
 from marginserve.training.solvers.jit import compiled, on_demand
 
@@ -117,6 +116,6 @@ def test_only_a_search_of_both_kinds_compiles_ahead_and_it_leaves_no_process(mon
 
     monkeypatch.setattr("marginserve.training.search.head_start.is_missing_from_disk", lambda _: True)
     before = children()
-    with compiling_ahead([Options(kernel=kernel) for kernel in kernels]):
+    with compiling_ahead(kernels):
         assert len(children() - before) == started
     assert children() <= before

@@ -12,6 +12,7 @@ from marginserve.options import Options
 from marginserve.training.evaluation import Epoch
 from marginserve.training.fitting.model import fit_model
 from marginserve.training.search.choosing import Chooser, OutOfFold
+from marginserve.training.search.head_start import compiling_ahead
 from marginserve.training.search.results import Search
 from marginserve.training.search.space import Space
 from marginserve.training.thresholds import choose_threshold
@@ -29,12 +30,14 @@ def learn(
     chooser: Chooser, threshold: str | None, test: Dataset | None = None, live_choice: Mapping[str, Any] | None = None
 ) -> Learned:
     """The `test` rows are only for a perceptron's learning curve."""
-    dataset, candidates = chooser.dataset, chooser.space.first()
+    dataset = chooser.dataset
     if threshold and len(dataset.classes) > 2:
         raise DataError(
             f"--threshold needs two classes, but there are {len(dataset.classes)}: {listing(dataset.classes)}."
         )
-    choice = chooser.choose(live_choice) if len(candidates) > 1 and chooser.can_hold_out else None
+    with compiling_ahead(chooser.space.kernels()):
+        candidates = chooser.space.first()
+        choice = chooser.choose(live_choice) if len(candidates) > 1 and chooser.can_hold_out else None
     options = choice.options if choice else candidates[0]
     model, epochs = fit_model(dataset, options, chooser.progress, test)
     out_of_fold = choice.out_of_fold if choice else chooser.validate(options)

@@ -13,7 +13,6 @@ from marginserve.errors import FitError
 from marginserve.options import Options
 from marginserve.training.fitting.threads import Progress
 from marginserve.training.search.cluster import parallel_jobs
-from marginserve.training.search.head_start import compiling_ahead
 from marginserve.training.search.race import Entrant, Race, Rules, Standing
 from marginserve.training.search.results import FOLDS, Search, Trial
 from marginserve.training.search.space import Space, searched_values
@@ -70,7 +69,7 @@ class Chooser:
         live = self.space.recalled(live_choice) if live_choice else None
         kept, candidates = [live] if live else [], self.space.first()
         heat_rows = max(1000, min(HEAT_ROWS, self._rows_for(candidates, HEAT_WORK)))
-        with compiling_ahead(candidates), parallel_jobs(self.scheduler) as parallel:
+        with parallel_jobs(self.scheduler) as parallel:
             rules = Rules(self.metric, parallel, self.progress, is_bounded=self.space.is_open)
             if any(self.space.shape(each).is_wide for each in candidates):
                 # A heat on a sample would say little about columns that few rows have.

@@ -9,7 +9,6 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 
-from marginserve.options import Options
 from marginserve.training.fitting.threads import usable_cpus
 from marginserve.training.solvers.code_cache import is_missing_from_disk
 from marginserve.training.solvers.kernel.working_sets import optimise
@@ -18,9 +17,8 @@ SMALLEST_FIT = "import marginserve; marginserve.fit([[0.0], [1.0]], [0, 1], kern
 
 
 @contextmanager
-def compiling_ahead(candidates: Sequence[Options]) -> Iterator[None]:
+def compiling_ahead(kernels: Sequence[str]) -> Iterator[None]:
     """Nothing waits for the other process. If it is late or fails, this one compiles as it would have."""
-    kernels = {each.kernel for each in candidates}
     with ExitStack() as stack:
         if "linear" in kernels and len(kernels) > 1 and usable_cpus() > 1 and is_missing_from_disk(optimise):
             with suppress(OSError):

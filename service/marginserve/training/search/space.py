@@ -36,19 +36,24 @@ class Space:
             self._shapes[options.scale] = Shape.of(self._dataset, options)
         return self._shapes[options.scale]
 
+    def kernels(self) -> Sequence[str]:
+        """Those that the candidates have. Unlike `first`, it fits nothing."""
+        if not self.is_open or self._options.algorithm == "perceptron":
+            return self._named.get("kernel", [self._options.kernel])
+        plain = self.shape(self._options)
+        return self._named.get("kernel", ["linear", "rbf"] if _has_pairs(plain) and not plain.is_wide else ["linear"])
+
     def first(self) -> list[Options]:
         if not self.is_open:
             return self._expand({}) if self._named else [self._options]
         plain = self.shape(self._options)
-        has_pairs = plain.classes == 2 or (plain.setup_work(Options()) <= MAX_SETUP_WORK and not plain.is_wide)
-        ways = ["pairs"] if plain.classes == 2 else ["pairs", "rest"] if has_pairs else ["rest"]
+        ways = ["pairs"] if plain.classes == 2 else ["pairs", "rest"] if _has_pairs(plain) else ["rest"]
         shared: dict[str, Sequence[Any]] = {"scale": self._forms(plain), "kernel": ["linear"], "multiclass": ways}
         if self._options.algorithm == "perceptron":
             # The values of wide rows are small, and the random start would swamp small steps.
             rates = [1.0, 10.0, 100.0] if plain.is_wide else [0.01, 0.1, 1.0]
             return self._expand(shared | {"averaged": [True, False], "learning_rate": rates})
-        kernels = self._named.get("kernel", ["linear", "rbf"] if has_pairs and not plain.is_wide else ["linear"])
-        found = []
+        kernels, found = self.kernels(), []
         if "linear" in kernels:
             # With the hinge loss and skewed classes, the best line is often one rule or none, which ranks nothing.
             costs = [0.3, 1.0] if plain.is_wide else [0.003, 0.03, 0.3]
@@ -154,3 +159,7 @@ def _normal(options: Options) -> Options:
     """What does not apply is at its default, so that equal models are equal candidates."""
     values = vars(options)
     return replace(options, **{name: DECLARED[name].default for name in SEARCHED if not DECLARED[name].applies(values)})
+
+
+def _has_pairs(plain: Shape) -> bool:
+    return plain.classes == 2 or (plain.setup_work(Options()) <= MAX_SETUP_WORK and not plain.is_wide)
