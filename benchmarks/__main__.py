@@ -45,6 +45,7 @@ PARTS = {
     "predict": predicting.kernel_prediction,
     "command": commands.whole_command,
     "files": commands.large_files,
+    "first-run": commands.first_run,
     "accuracy": accuracy.accuracy,
     "tuning": tuning.tuning,
     "gate": gate.gate,

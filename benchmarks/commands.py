@@ -86,3 +86,13 @@ def memory(_data):
         "RBF": duration(times["rbf"]),
         **{f"peak, {key}": f"{mb} MB" for key, mb in peaks.items()},
     }
+
+
+def first_run(_data):
+    """With nothing compiled yet, and then again. Each is a single run."""
+    iris = ("example:iris", "--label", "species", "--name", "flowers")
+    for name, arguments in {"the two Iris recipes": (), "a search on Iris": iris}.items():
+        with tempfile.TemporaryDirectory() as folder:
+            train = ("env", f"NUMBA_CACHE_DIR={folder}/compiled", MARGINSERVE, "train", *arguments, "--store")
+            times, _ = race({turn: partial(run, *train, Path(folder, turn)) for turn in ("first", "later")}, rounds=1)
+        yield {"train": name, **{turn: duration(seconds) for turn, seconds in times.items()}}
