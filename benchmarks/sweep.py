@@ -7,6 +7,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from numba.core import event
 from sklearn.svm import SVC
 
 import marginserve
@@ -39,7 +40,6 @@ def sweep(data):
     real = real_sets(data.folder)
     for seed in range(60):  # Compiles, or loads what was compiled.
         _fit(draw(seed, max_rows=200))
-        _fit(draw(PROBLEMS + seed, real))  # Some methods are compiled only once a larger problem needs them.
     yield from summarise([compare(draw(seed, real)) for seed in range(PROBLEMS) if data.wants(f"seed {seed}")])
 
 
@@ -48,7 +48,10 @@ def real_sets(folder):
 
 
 def compare(problem):
-    ours, model = _timed(partial(_fit, problem))
+    with event.install_recorder("numba:compile") as compiling:
+        ours, model = _timed(partial(_fit, problem))
+    if compiling.buffer:  # This problem was the first to need some method.
+        ours, model = _timed(partial(_fit, problem))
     peer, theirs, run, is_solved = _fastest_peer(problem, model, FEW_STEPS)
     if not is_solved and (model is None or theirs < 2 * ours):
         peer, theirs, run, is_solved = _fastest_peer(problem, model, MANY_STEPS)
