@@ -7,6 +7,8 @@ hard           a hard margin on unscaled rows, with boolean classes, no test row
 text           two texts and a number
 sparse         sparse weights, with indices from 1
 sparse-kernel  indices from 0: 1 has sparse support vectors, and 2 is a line on standardised rows
+
+Each version's report.html is left out, since nothing reads it back.
 """
 
 import json
