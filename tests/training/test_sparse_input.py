@@ -1,4 +1,4 @@
-"""Compiled code trusts a sparse matrix's indices, so `fit` must not."""
+"""Compiled code trusts a sparse matrix's indices, so `fit` and `predict` must not."""
 
 import numpy as np
 import pytest
@@ -18,6 +18,8 @@ def test_an_index_out_of_range_is_refused(kind, index):
     X.indices[-1] = index
     with pytest.raises(DataError, match=f"not a valid sparse matrix: its indices .* one is {index}"):
         marginserve.fit(X, LABELS)
+    with pytest.raises(DataError, match=f"one is {index}"):
+        marginserve.fit(kind(ROWS), LABELS).predict(X)
 
 
 def test_the_index_just_past_the_last_column_is_refused():

@@ -26,12 +26,12 @@ from marginserve.core.raw.python_values import (
     is_sparse,
     real_numbers,
 )
+from marginserve.core.raw.sparse_input import checked_rows
 from marginserve.core.raw.spelling import GAP_WORDS, Spellings, find_columns
 from marginserve.data.classes import unify_numbers
 from marginserve.data.dataset import Dataset
 from marginserve.data.kind_inference import MANY_VALUES, Finding, infer_kind, with_lone_text
 from marginserve.data.roles import means_all, read_columns
-from marginserve.data.sparse_input import checked_rows
 from marginserve.errors import DataError, Fault, RowError, listing, shorten
 
 SMALL_LABEL = 1000

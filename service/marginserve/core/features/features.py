@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from marginserve.core.features.kind import Kind, Part
 from marginserve.core.features.sparse import SparseNumbers
 from marginserve.core.features.text import MAX_WEIGHTS, Texts
-from marginserve.core.matrix import Floats, Ints, Matrix, dense, sparse, stack_columns, stack_rows
+from marginserve.core.matrix import Floats, Ints, Matrix, dense, stack_columns, stack_rows
 from marginserve.core.prediction import Oddities
 from marginserve.core.raw.cells import Cells, ColumnCells, MatrixCells, RowCells
 from marginserve.core.raw.columns import ArrayColumn, Column
@@ -30,6 +30,7 @@ from marginserve.core.raw.python_values import (
     record_keys,
     record_values,
 )
+from marginserve.core.raw.sparse_input import checked_rows
 from marginserve.core.raw.spelling import find_columns, match_columns
 from marginserve.core.record import Record
 from marginserve.errors import DataError, Fault, RowError
@@ -137,7 +138,7 @@ class Features(Record):
         elif self.names and (records := as_records(source)):
             cells = self._record_cells(records)
         else:
-            cells = self.positional_cells(sparse(source) if is_sparse(source) else self._as_array(source))
+            cells = self.positional_cells(checked_rows(source) if is_sparse(source) else self._as_array(source))
         try:
             rows, faults = self.read(cells)
         except (OverflowError, struct.error):
