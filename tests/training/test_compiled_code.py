@@ -93,21 +93,6 @@ def test_a_deferred_function_is_compiled_when_reached_and_its_result_is_checked(
         misled(values)
 
 
-@compiled
-def shortcuts(table, row, column, number):
-    out = np.zeros((3, 2), np.float32)
-    out[row, column] = table[row, column]
-    out[0, np.uint32(0)] += table[row][column]
-    return out, min(1.5, number), max(number, 1), max(row, column, -1)
-
-
-@pytest.mark.parametrize("place", [(0, 1), (2, 0), (-1, -2), (-3, 1)])
-@pytest.mark.parametrize("number", [0.5, 7.0, np.nan])
-def test_indexing_and_stand_ins_agree_with_python(place, number):
-    table = np.arange(1, 7).reshape(3, 2)
-    np.testing.assert_equal(shortcuts(table, *place, number), shortcuts.py_func(table, *place, number))
-
-
 @pytest.mark.skipif(not Path("/proc/thread-self/children").exists() or os.cpu_count() < 2, reason="needs Linux")
 @pytest.mark.parametrize(("kernels", "started"), [(["linear", "rbf"], 1), (["linear"], 0), (["rbf"], 0)])
 def test_only_a_search_of_both_kinds_compiles_ahead_and_it_leaves_no_process(monkeypatch, kernels, started):

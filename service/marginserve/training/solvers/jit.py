@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from marginserve.training.solvers.code_cache import keep_on_disk
 from marginserve.training.solvers.compiling.deferred_calls import defer
-from marginserve.training.solvers.compiling.pipeline import EntryCompiler, HelperCompiler
+from marginserve.training.solvers.compiling.libraries import EntryCompiler, HelperCompiler
 
 F = TypeVar("F", bound=Callable[..., Any])
 RandomState = NDArray[np.uint64]

@@ -8,6 +8,7 @@ from typing import Any
 
 from llvmlite import binding as llvm
 from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 
 
 class _Library(JITCodeLibrary):  # type: ignore[misc]
@@ -17,7 +18,7 @@ class _Library(JITCodeLibrary):  # type: ignore[misc]
         module.data_layout = self._codegen._data_layout
 
 
-class HelperLibrary(_Library):
+class _HelperLibrary(_Library):
     def __init__(self, codegen: Any) -> None:
         super().__init__(codegen, "helper")
         self.needs: list[Any] = []
@@ -36,7 +37,7 @@ class HelperLibrary(_Library):
         self._final_module.triple, self._final_module.data_layout = code.triple, code.data_layout
 
 
-class EntryLibrary(_Library):
+class _EntryLibrary(_Library):
     def __init__(self, codegen: Any) -> None:
         super().__init__(codegen, "entry")
         self.enable_object_caching()
@@ -49,7 +50,7 @@ class EntryLibrary(_Library):
     def add_linking_library(self, library: Any) -> None:
         if library not in self._linking_libraries:
             super().add_linking_library(library)
-            for needed in library.needs if isinstance(library, HelperLibrary) else ():
+            for needed in library.needs if isinstance(library, _HelperLibrary) else ():
                 self.add_linking_library(needed)
 
     def _optimize_final_module(self) -> None:
@@ -62,3 +63,15 @@ class EntryLibrary(_Library):
         passes = builder.getModulePassManager()
         passes.add_refprune_pass()
         passes.run(self._final_module, builder)
+
+
+class EntryCompiler(Compiler):  # type: ignore[misc]
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.state.library = _EntryLibrary(self.state.targetctx.codegen())
+
+
+class HelperCompiler(Compiler):  # type: ignore[misc]
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.state.library = _HelperLibrary(self.state.targetctx.codegen())
