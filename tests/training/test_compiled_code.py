@@ -9,6 +9,7 @@ import pytest
 
 import marginserve
 from marginserve.training.search.head_start import compiling_ahead
+from marginserve.training.solvers.code_cache import _FilesBySignature
 from marginserve.training.solvers.jit import compiled, on_demand
 
 PROGRAM = """
@@ -104,3 +105,12 @@ def test_only_a_search_of_both_kinds_compiles_ahead_and_it_leaves_no_process(mon
     with compiling_ahead(kernels):
         assert len(children() - before) == started
     assert children() <= before
+
+
+def test_two_processes_never_give_two_variants_one_file(tmp_path, monkeypatch):
+    files = _FilesBySignature(str(tmp_path), "solve", stamp=1)
+    with monkeypatch.context() as patch:  # Each reads the index before the other has written it.
+        patch.setattr("numba.core.caching.IndexDataCacheFile._load_index", lambda _: {})
+        files.save("dense", "code for dense rows")
+        files.save("sparse", "code for sparse rows")
+    assert [files.load(key) for key in ("dense", "sparse")] == ["code for dense rows", "code for sparse rows"]

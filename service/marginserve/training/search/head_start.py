@@ -27,6 +27,6 @@ def compiling_ahead(kernels: Sequence[str]) -> Iterator[None]:
 
 
 def _start() -> "subprocess.Popen[bytes]":
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}  # So that it imports this same package.
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))}  # To import this same package.
     command, nowhere = [sys.executable, "-P", "-c", SMALLEST_FIT], subprocess.DEVNULL
     return subprocess.Popen(command, env=environment, stdin=nowhere, stdout=nowhere, stderr=nowhere)

@@ -20,6 +20,26 @@ def _solvers_digest() -> bytes:
     return digest.digest()
 
 
+def _short_hash(value: object) -> str:
+    return hashlib.sha256(repr(value).encode()).hexdigest()[:16]
+
+
+class _FilesBySignature:
+    """numba numbers a function's variants in one index, so two processes could give two variants the same file."""
+
+    def __init__(self, folder: str, name: str, stamp: object) -> None:
+        self._folder, self._name, self._stamp = folder, name, stamp
+
+    def save(self, key: object, code: object) -> None:
+        self._files(key).save(key, code)
+
+    def load(self, key: object) -> Any:
+        return self._files(key).load(key)
+
+    def _files(self, key: object) -> Any:
+        return IndexDataCacheFile(self._folder, f"{self._name}.{_short_hash(key)}", self._stamp)
+
+
 class _SolverCache(FunctionCache):  # type: ignore[misc]
     """numba checks only a function's own file, though helpers from other files are compiled into it."""
 
@@ -28,13 +48,13 @@ class _SolverCache(FunctionCache):  # type: ignore[misc]
         stamp = self._impl.locator.get_source_stamp(), _solvers_digest()
         # numba writes the index before the code. With the stamp in the name, a run that stops between the two
         # cannot leave a new index that points to old code.
-        name = f"{self._impl.filename_base}.{hashlib.sha256(repr(stamp).encode()).hexdigest()[:16]}"
-        self._cache_file = IndexDataCacheFile(self.cache_path, name, stamp)
+        name = f"{self._impl.filename_base}.{_short_hash(stamp)}"
+        self._cache_file = _FilesBySignature(self.cache_path, name, stamp)
         self._name_now = name
 
     @property
     def is_empty(self) -> bool:
-        return not Path(self.cache_path, f"{self._name_now}.nbi").exists()
+        return not any(Path(self.cache_path).glob(f"{self._name_now}.*.nbi"))
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         # numba's own method first imports all that the compiler could need, which takes a quarter of a second.
