@@ -8,7 +8,7 @@ from scipy import sparse
 
 import marginserve
 from marginserve.core.matrix import dense
-from marginserve.errors import DataError
+from marginserve.errors import DataError, FitError
 from marginserve.options import Options
 from marginserve.training.fitting.learning_curve import LearningCurve
 from marginserve.training.fitting.perceptron import fit_perceptron
@@ -232,10 +232,17 @@ def test_with_many_pairs_the_curve_follows_a_sample_and_ends_on_all_test_rows():
 
 
 @pytest.mark.parametrize("multiclass", ["pairs", "rest"])
-def test_the_number_of_threads_does_not_change_the_model(multiclass):
+def test_the_number_of_threads_changes_neither_the_model_nor_its_curve(multiclass):
     X, y = words(8000, 31)
-    one, several = (with_curve(X, y, 10, inline, multiclass=multiclass, epochs=3)[0] for inline in (True, False))
-    assert np.array_equal(planes(one), planes(several))
+    one, several = (with_curve(X, y, 10, inline, multiclass=multiclass, epochs=3) for inline in (True, False))
+    assert np.array_equal(planes(one[0]), planes(several[0]))
+    assert one[1] == several[1]
+
+
+def test_overflow_is_named_though_the_curve_meets_it_first_in_another_thread():
+    X, y = blobs(5000, 20, classes=5, noise=1)
+    with pytest.raises(FitError, match="overflowed"):
+        with_curve(X * 1e149, y, 100, multiclass="rest", learning_rate=1e12)
 
 
 @pytest.mark.parametrize("labels", [(-1, 1, 7), (-1.0, 0.0, 2.0), (0.5, 1, 2), (-5000, 3, 2**40)], ids=str)

@@ -4,8 +4,9 @@ A row is trained on by the pairs of its own class, but scored by all pairs. So t
 training, it follows a fixed sample of the rows where they are many. The last test accuracy is that of all test rows.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -57,30 +58,39 @@ class LearningCurve:
             return perceptrons.remembering_jobs(epochs)
         return perceptrons.jobs(epochs)
 
-    def record(self, perceptrons: Perceptrons) -> None:
+    def record(self, perceptrons: Perceptrons, run: Callable[[list[Callable[[], Ints]]], list[Ints]]) -> None:
+        """`run` lends the threads that train, since one alone would take as long as they do."""
         if self._tournament and isinstance(perceptrons, PairPerceptrons):
             self._add_epoch(*np.split(self._tournament.winners(perceptrons), [len(self._train_labels)]))
             return
-        planes = perceptrons.planes_by_epoch() if isinstance(perceptrons, RestPerceptrons) else [perceptrons.planes()]
-        for weights, bias in planes:
-            scorer = LinearScorer(np.ascontiguousarray(dense(weights)))
-            self._add_epoch(*(self._winners(scorer, bias, vectors) for vectors in self._samples))
+        epochs = perceptrons.planes_by_epoch() if isinstance(perceptrons, RestPerceptrons) else [[perceptrons.planes()]]
+        jobs: list[Callable[[], Ints]] = []
+        for parts in epochs:
+            scorers = [LinearScorer(np.ascontiguousarray(dense(weights))) for weights, _ in parts]
+            bias = np.concatenate([own for _, own in parts])
+            jobs += [partial(self._winners, scorers, bias, vectors) for vectors in self._samples]
+        winners = run(jobs)
+        for of_train, of_test in zip(winners[::2], winners[1::2], strict=True):
+            self._add_epoch(of_train, of_test)
 
     def finish(self, fit: Fit) -> None:
         vectors, labels = self._test
         if len(labels) > len(self._test_labels):
-            accuracy = _accuracy(self._winners(fit.scorer, fit.bias, vectors), labels)
+            accuracy = _accuracy(self._winners([fit.scorer], fit.bias, vectors), labels)
             self.epochs[-1] = replace(self.epochs[-1], test_accuracy=accuracy)
 
     def _add_epoch(self, train_winners: Ints, test_winners: Ints) -> None:
         tested = _accuracy(test_winners, self._test_labels) if len(test_winners) else None
         self.epochs.append(Epoch(len(self.epochs) + 1, _accuracy(train_winners, self._train_labels), tested))
 
-    def _winners(self, scorer: Scorer, bias: Floats, vectors: Matrix) -> Ints:
+    @np.errstate(over="ignore", invalid="ignore")  # The fit looks for overflow, but its errstate is not a thread's.
+    def _winners(self, scorers: Sequence[Scorer], bias: Floats, vectors: Matrix) -> Ints:
+        """Each scorer has some of the boundaries, in their order."""
         count, step = vectors.shape[0], max(1, 8 * BLOCK_SCORES // len(bias))
         winners = np.empty(count, dtype=np.int64)
         for at in range(0, count, step):
-            scores = scorer.scores(vectors if count <= step else vectors[at : at + step])
+            block = vectors if count <= step else vectors[at : at + step]
+            scores = np.concatenate([scorer.scores(block) for scorer in scorers], axis=1)
             if isinstance(self._vote, Rest):
                 _name_highest(np.ascontiguousarray(scores), bias, winners[at : at + step])
             else:

@@ -70,7 +70,7 @@ def _run_epochs(
         run(curve.jobs(perceptrons, epochs) if curve else perceptrons.jobs(epochs))
         threads.report(partial("epoch {} of {}".format, done + epochs, limit))
         if curve:
-            curve.record(perceptrons)
+            curve.record(perceptrons, run)
         if not np.count_nonzero(perceptrons.mistakes):
             break
 

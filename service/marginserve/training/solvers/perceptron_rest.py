@@ -61,13 +61,16 @@ class RestPerceptrons(Perceptrons):
     def planes(self) -> tuple[Matrix, Floats]:
         return _weights_and_bias(self._final_planes())
 
-    def planes_by_epoch(self) -> Iterator[tuple[Matrix, Floats]]:
-        """What `planes` was after each epoch of the last `remembering_jobs`."""
+    def planes_by_epoch(self) -> Iterator[list[tuple[Matrix, Floats]]]:
+        """What `planes` was after each epoch of the last `remembering_jobs`, in a part for each team.
+
+        Joining the parts can take longer than the epoch did.
+        """
         by_team = [
             [*earlier, self._team_planes(team)] for team, earlier in zip(self._teams, self._earlier, strict=True)
         ]
         for epoch in range(max(map(len, by_team))):  # A team that has stopped keeps its last planes.
-            yield _weights_and_bias(np.concatenate([own[min(epoch, len(own) - 1)] for own in by_team]))
+            yield [_weights_and_bias(own[min(epoch, len(own) - 1)]) for own in by_team]
 
     def norms_and_margins(self) -> tuple[Floats, Floats]:
         planes = self._arrange(self._final_planes())
