@@ -207,3 +207,14 @@ def test_one_far_value_in_a_large_batch_is_found_among_gaps(far_row, far_value):
     assert not model.predict(batch).warnings
     batch[far_row, 1] = far_value
     assert list(model.predict(batch).warnings) == [far_row]
+
+
+@pytest.mark.parametrize("count", [4, 5, 1000, 1001])
+@pytest.mark.parametrize("gaps", [0, 1])
+def test_a_gap_counts_as_the_median_of_the_training_values(count, gaps):
+    random = np.random.default_rng(count)
+    X = np.column_stack([random.normal(size=count), random.integers(3, size=count)])
+    X[:gaps, 0] = np.nan
+    model = marginserve.fit(X, np.arange(count) % 2, kernel="rbf", nullable="all")
+    scores = model.predict([[np.nan, np.nan], np.nanmedian(X, axis=0)]).score
+    assert scores[0] == pytest.approx(scores[1], abs=1e-12)

@@ -70,7 +70,7 @@ class Numbers(Kind):
         if any(self.nullable):
             fills, gapped = np.zeros(len(self.names)), np.array(self.nullable)
             fills[gapped] = _medians(part.T[gapped])
-            filled = part if all_finite(part) else np.where(np.isnan(part), fills, part)
+            filled = _filled(part, fills)
         limits = _extremes(filled)
         check_magnitude(limits)
         least, most = limits[0], limits[1]
@@ -91,7 +91,7 @@ class Numbers(Kind):
         return self._rows_by_feature(self._is_far(part)) if any_true(self._is_far(suspects)) else {}
 
     def filled(self, part: Floats) -> Floats:
-        return part if self.fills is None else np.where(np.isnan(part), self.fills, part)
+        return part if self.fills is None else _filled(part, self.fills)
 
     def vectorise(self, part: Floats) -> Matrix:
         vectors = self.form.apply(self.filled(part))
@@ -172,12 +172,18 @@ class Numbers(Kind):
         return centre
 
 
+def _filled(part: Floats, fills: Floats) -> Floats:
+    return part if all_finite(part) else np.where(np.isnan(part), fills, part)
+
+
 def _medians(columns: Floats) -> Floats:
-    """Of each line's values apart from its gaps, or 0 if it has none. The lines are left sorted."""
-    columns.sort(axis=1)  # NaN goes last.
-    if all_finite(columns[:, -1]):
+    """Of each line's values apart from its gaps, or 0 if it has none. The lines are reordered."""
+    if all_finite(columns):  # Then all have the same middle. NumPy is only quick to partition at one place.
         count = columns.shape[1]
-        return (columns[:, (count - 1) // 2] + columns[:, count // 2]) / 2
+        columns.partition(count // 2, axis=1)
+        medians: Floats = (columns[:, : (count + 1) // 2].max(axis=1) + columns[:, count // 2]) / 2
+        return medians
+    columns.sort(axis=1)  # NaN goes last.
     counts, lines = np.count_nonzero(columns == columns, axis=1), np.arange(len(columns))
     return np.where(counts, (columns[lines, (counts - 1) // 2] + columns[lines, counts // 2]) / 2, 0.0)
 
