@@ -1,4 +1,4 @@
-"""One picture of every lead that has been measured, losses included."""
+"""One picture of the leads in fitting, scoring, tuning and serving, losses included."""
 
 import json
 
