@@ -34,7 +34,8 @@ def whole_command(data):
         if not data.folder:
             dump_svmlight_file(*curved(20_000, 30), str(file), zero_based=False)
         gamma = default_gamma(read_libsvm(file)[0])
-        ours = partial(run, MARGINSERVE, "train", file, "--kernel", "rbf", "--test-fraction", 0, "--store", folder)
+        store = Path(folder, "store")  # The model is named after the file, so the two cannot share a folder.
+        ours = partial(run, MARGINSERVE, "train", file, "--kernel", "rbf", "--test-fraction", 0, "--store", store)
         ours()
         theirs = partial(run, "svm-train", "-q", "-g", gamma, "-m", 1024, file, Path(folder, "model"))
         times, _ = race({"ours": ours, "svm-train": theirs}, budget=8)
