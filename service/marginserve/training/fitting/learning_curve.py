@@ -10,7 +10,7 @@ from functools import partial
 
 import numpy as np
 
-from marginserve.core.matrix import Floats, Ints, Matrix, dense, sparse, stack_rows
+from marginserve.core.matrix import Floats, Ints, Matrix, dense, sparse, stack_columns, stack_rows
 from marginserve.core.scorers import LinearScorer, Scorer
 from marginserve.core.voting import VOTES, Rest
 from marginserve.training.evaluation import Epoch
@@ -90,7 +90,7 @@ class LearningCurve:
         winners = np.empty(count, dtype=np.int64)
         for at in range(0, count, step):
             block = vectors if count <= step else vectors[at : at + step]
-            scores = np.concatenate([scorer.scores(block) for scorer in scorers], axis=1)
+            scores = dense(stack_columns([scorer.scores(block) for scorer in scorers]))
             if isinstance(self._vote, Rest):
                 _name_highest(np.ascontiguousarray(scores), bias, winners[at : at + step])
             else:

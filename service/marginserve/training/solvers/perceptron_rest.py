@@ -64,7 +64,7 @@ class RestPerceptrons(Perceptrons):
     def planes_by_epoch(self) -> Iterator[list[tuple[Matrix, Floats]]]:
         """What `planes` was after each epoch of the last `remembering_jobs`, in a part for each team.
 
-        Joining the parts can take longer than the epoch did.
+        Joining the parts would copy every weight after every epoch.
         """
         by_team = [
             [*earlier, self._team_planes(team)] for team, earlier in zip(self._teams, self._earlier, strict=True)
