@@ -4,6 +4,7 @@ from pathlib import Path
 
 from benchmarks import (
     accuracy,
+    calibration,
     chart,
     commands,
     default_model,
@@ -48,6 +49,7 @@ PARTS = {
     "first-run": commands.first_run,
     "accuracy": accuracy.accuracy,
     "tuning": tuning.tuning,
+    "calibration": calibration.calibration,
     "gate": gate.gate,
     "features-training": features.training,
     "features-scoring": features.scoring,

@@ -1,6 +1,7 @@
 """How often the gate stops a bad version, and how often it holds a healthy one.
 
 Each seed deals a table's rows into weeks. The first week's model goes live, and every other version meets that one.
+Files with dates are also retrained as their months really came.
 """
 
 import shutil
@@ -16,7 +17,10 @@ from benchmarks import text
 from benchmarks.datasets import curved, customers
 from benchmarks.tables import PUBLIC, read_table
 
-SEEDS = 5
+SEEDS = range(5)
+# A broken column makes a bad version if it matters and does harm. On correct rows, shuffling it must raise a healthy
+# version's log loss by this share, and the broken version's must be higher by as much.
+EFFECT = 0.1
 # The rows of a week.
 TABLES = {
     "Telco": 1500,
@@ -28,6 +32,13 @@ TABLES = {
     "wdbc": 180,
 }
 TEXTS = {"waimai_10k": 1000, "ag_news_test": 800}
+# The files, the column of dates, the label, and the period after which to retrain.
+DATED = {
+    "bike": (["bike_train.csv", "bike_later.csv"], "ts", "busy", "M"),
+    "flights": (["flights_train.csv.gz", "flights_later.csv.gz"], "sched_dep", "late", "M"),
+    "occupancy": (["occupancy_train.txt", "occupancy_later.txt"], "date", "Occupancy", "D"),
+}
+WINDOW = 3  # Periods.
 GENERATED = {
     "generated, categories": lambda: (customers(3000).rename(columns={"Churn": "y"}), 1000),
     "generated, 4 classes": lambda: (_frame(*curved(3000, 10, 4)), 1000),
@@ -61,27 +72,39 @@ class Weeks:
         table = table[table.groupby("y")["y"].transform("size") * rows >= 15 * len(table)]
         dealt = table.iloc[self.random.permutation(len(table))]
         self.first, self.second, self.rest = dealt[:rows], dealt[rows : 2 * rows], dealt[2 * rows :]
-        live = marginserve.train(self.first, name="m", label="y", store=folder / "live").manifest
+        live = self._train(self.first, "live", nullable="all").manifest
         self.live_choice = {key: value for key, value in live.chosen.items() if value is not None}
         ranked = [each.feature for each in live.importance]
         numbers = [name for name in ranked if pd.api.types.is_float_dtype(table[name]) and table[name].nunique() > 9]
-        self.number = numbers[self.random.integers(min(3, len(numbers)))] if numbers else None
+        self.numbers = list(self.random.permutation(numbers[:3]))
         self.texts = [each["name"] for each in live.model.features if each["type"] == "text"]
+        self.codes = [name for name in ranked if name not in self.texts and table[name].dtype.kind == "O"]
         self.commonest, self.other = self.second["y"].value_counts().index[:2]
 
-    def reasons(self, frame, options):
-        store = shutil.copytree(self._folder / "live", self._folder / "trial")
+    def meet(self, frame, options, live="live"):
+        """What `train` returns, with that store's model live."""
+        shutil.copytree(self._folder / live, self._folder / "trial")
         try:
-            return marginserve.train(frame, name="m", label="y", store=store, **options).held_back
+            return self._train(frame, "trial", **options)
         finally:
-            shutil.rmtree(store)
+            shutil.rmtree(self._folder / "trial")
+
+    def loss_on_correct_rows(self, model, shuffled=()):
+        rows = self.rest.assign(**{name: self.random.permutation(self.rest[name]) for name in shuffled})
+        chances = model.predict(rows).probabilities
+        return -np.log(chances[self.rest["y"].to_numpy()[:, None] == np.array(model.classes)]).mean()
 
     def healthy(self):
         """All with the default search."""
-        yield "a fresh week", self.second, {}
-        yield "a growing file", pd.concat([self.first, self.second[: len(self.second) // 4]]), {}
-        yield "gradual drift", self._drifted(), {}
-        yield "no test rows", self.second, {"test_fraction": 0}
+        yield "a fresh week", self.meet(self.second, {})
+        yield "a growing file", self.meet(pd.concat([self.first, self.second[: len(self.second) // 4]]), {})
+        yield "gradual drift", self.meet(self._drifted(), {})
+        yield "no test rows", self.meet(self.second, {"test_fraction": 0})
+        self._train(self._with_rolling_columns(self.first, 0), "rolling", text=self.texts)
+        yield "idle columns that roll on", self.meet(self._with_rolling_columns(self.second, 1), {}, "rolling")
+        if self.second["y"].nunique() == 2:
+            self._train(self.first, "threshold", threshold="recall=0.8")
+            yield "an inherited threshold", self.meet(self.second, {}, "threshold")
 
     def bad(self):
         """Broken data is fitted with the live version's options, which spares a search."""
@@ -94,27 +117,57 @@ class Weeks:
         swap = {self.commonest: self.other, self.other: self.commonest}
         yield "two labels swapped", week.assign(y=labels.replace(swap)), same
         yield "cut off", week.groupby("y").head(4), same
+        is_lost = (labels == self.commonest) & (self.random.random(len(week)) < 0.85)
+        yield "85% of a class missing", week[~is_lost], same
         yield "one class predicted", week, {"C": 1e-7, "loss": "hinge", "class_weight": {self.commonest: 2}}
         yield "a class weighted 3,000 times", week, {"C": 1e-3, "class_weight": {self.other: 3000}}
-        if self.number:
-            name, values = self.number, week[self.number]
+        for name in self.numbers[:1]:
             yield "memorised rows", week, {"kernel": "rbf", "gamma": 1000}
-            yield "a column zeroed", week.assign(**{name: 0.0}), same
-            yield "a column times 100", week.assign(**{name: values * 100}), same
-            yield "a column over 100", week.assign(**{name: values / 100}), same
-            yield "a leak", week.assign(**{name: values.mask(labels == self.other, values.min() - 1)}), same
+            leak = week[name].mask(labels == self.other, week[name].min() - 1)
+            yield "a leak", week.assign(**{name: leak}), same
         for name in self.texts[:1]:
-            yield "a column zeroed", week.assign(**{name: "none given"}), same
-            yield "text garbled", week.assign(**{name: week[name].map(_garbled)}), same
             yield "a leak", week.assign(**{name: week[name] + " closed" + labels.astype(str) * 5}), {}
 
+    def broken_columns(self):
+        """Each changes a column that the live model ranks high. That may still be one that hardly matters."""
+        week = self.second
+        for name in self.numbers[:1]:
+            yield "a column zeroed", {name: 0.0}
+            yield "a column times 100", {name: week[name] * 100}
+            yield "a column over 100", {name: week[name] / 100}
+            yield "a column over 2.54", {name: week[name] / 2.54}
+            for other in self.numbers[1:2]:
+                yield "two columns swapped", {name: week[other], other: week[name]}
+        for name in self.codes[:1]:
+            codes = sorted(week[name].dropna().unique())
+            yield "codes rotated", {name: week[name].map(dict(zip(codes, np.roll(codes, 1), strict=True)))}
+        for name in self.texts[:1]:
+            yield "a column zeroed", {name: "none given"}
+            yield "text garbled", {name: week[name].map(_garbled)}
+
+    def _train(self, frame, store, **options):
+        return marginserve.train(frame, name="m", label="y", store=self._folder / store, **options)
+
     def _drifted(self):
-        """One class is drawn 30% less often, and a number that matters has risen by 0.3 standard deviations."""
+        """One class is drawn 30% less often, and a number that matters has risen by 0.3 standard deviations.
+
+        Its commonest value stays, since that often stands for "none".
+        """
         week = pd.concat([self.second, self.rest])
         week = week[(week["y"] != self.other) | (self.random.random(len(week)) < 0.7)][: len(self.second)]
-        if not self.number:
-            return week
-        return week.assign(**{self.number: week[self.number] + 0.3 * week[self.number].std()})
+        for name in self.numbers[:1]:
+            week = week.assign(**{name: week[name] + 0.3 * week[name].std() * (week[name] != week[name].mode()[0])})
+        return week
+
+    def _with_rolling_columns(self, week, number):
+        """None of them affects the label, and none has a value that it had before."""
+        draws = self.random.integers(0, [2, 6, 4], (len(week), 3)) + number * np.array([2, 6, 4])
+        return week.assign(
+            app=[f"v{each}" for each in draws[:, 0]],
+            campaign=[f"C{each}" for each in draws[:, 1]],
+            week=draws[:, 2],
+            rate=(3 + 0.5 * number + 0.03 * self.random.normal(size=len(week))).round(3),
+        )
 
 
 def _garbled(words):
@@ -123,28 +176,55 @@ def _garbled(words):
 
 
 def trials(table, rows, seed):
-    """Each kind of version, whether it is bad, and the gate's reasons."""
+    """Each kind of version, whether it is healthy, bad or in between, and the gate's reasons."""
     with tempfile.TemporaryDirectory() as folder:
         weeks = Weeks(table, rows, seed, Path(folder))
-        for is_bad, versions in ((False, weeks.healthy()), (True, weeks.bad())):
-            for kind, frame, options in versions:
-                yield kind, is_bad, weeks.reasons(frame, options)
+        for kind, done in weeks.healthy():
+            yield kind, "healthy", done.held_back
+        for kind, frame, options in weeks.bad():
+            yield kind, "bad", weeks.meet(frame, options).held_back
+        healthy = weeks.meet(weeks.second, weeks.live_choice).model
+        limit = (1 + EFFECT) * weeks.loss_on_correct_rows(healthy)
+        for kind, columns in weeks.broken_columns():
+            done = weeks.meet(weeks.second.assign(**columns), weeks.live_choice)
+            is_bad = min(weeks.loss_on_correct_rows(healthy, columns), weeks.loss_on_correct_rows(done.model)) > limit
+            yield kind, "bad" if is_bad else "broken, to little effect", done.held_back
+
+
+def real_periods(folder, files, time, label, period):
+    """Each version meets the one before, as if a held one had been accepted."""
+    table = pd.concat([pd.read_csv(folder / file) for file in files], ignore_index=True)
+    number = pd.factorize(pd.to_datetime(table[time]).dt.to_period(period), sort=True)[0]
+    for way, window in (("growing", np.inf), ("sliding", WINDOW)):
+        for flag, options in (("", {}), (", with --time", {"time": time})):
+            with tempfile.TemporaryDirectory() as store:
+                for last in range(WINDOW - 1, number.max() + 1):
+                    rows = table[(number <= last) & (number > last - window)]
+                    done = marginserve.train(rows, name="m", label=label, store=store, force=True, **options)
+                    if done.version > 1:
+                        yield f"real periods, {way}{flag}", "healthy", done.manifest.overridden
+
+
+def _results(data):
+    for name, table, rows in _sources(data):
+        yield name, f"{rows:,} a week", [each for seed in SEEDS for each in trials(table, rows, seed)]
+    for name, dated in DATED.items():
+        if data.folder and data.wants(name):
+            yield name, "as they came", list(real_periods(data.folder, *dated))
 
 
 def gate(data):
     tried, held = Counter(), Counter()
-    for name, table, rows in _sources(data):
-        results = [each for seed in range(SEEDS) for each in trials(table, rows, seed)]
-        for kind, is_bad, reasons in results:
-            tried[is_bad, kind] += 1
-            held[is_bad, kind] += bool(reasons)
-        good, bad = ([bool(reasons) for _, is_bad, reasons in results if is_bad == side] for side in (False, True))
+    for name, rows, results in _results(data):
+        for kind, health, reasons in results:
+            tried[health, kind] += 1
+            held[health, kind] += bool(reasons)
+        good, bad = ([bool(why) for _, health, why in results if health == side] for side in ("healthy", "bad"))
         yield {
             "data": name,
-            "rows a week": f"{rows:,}",
-            "bad versions stopped": f"{sum(bad)} of {len(bad)}",
+            "rows": rows,
+            "bad versions stopped": f"{sum(bad)} of {len(bad)}" if bad else "",
             "healthy ones held": f"{sum(good)} of {len(good)}",
         }
-    for (is_bad, kind), count in tried.items():
-        share = f"{held[is_bad, kind] / count:.0%}"
-        yield {"version": kind, "is": "bad" if is_bad else "healthy", "tried": count, "held": share}
+    for (health, kind), count in sorted(tried.items(), key=lambda each: each[0][0]):
+        yield {"version": kind, "is": health, "tried": count, "held": f"{held[health, kind] / count:.0%}"}

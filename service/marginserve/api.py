@@ -39,7 +39,7 @@ def train(
         scheduler: The address of a Dask cluster to search on.
         **options: The command's flags, with underscores for dashes and lists for several values, such as
             `label="churn"`, `ignore=["postcode"]` or `C=[1, 10]`. `test` is a file or a dataframe.
-            `activate=False` is `--no-activate`.
+            `activate=False` is `--no-activate`. A retrain inherits as the command does.
 
     Raises:
         MarginserveError: The data or an option is wrong, or the fit was refused. Nothing was saved.
@@ -97,9 +97,9 @@ def fit(
     dataset = dataset.ready_to_train(checked.positive)
     if not probability and threshold is None:
         return fit_model(dataset, checked)[0]
-    from marginserve.training.learning import learn_exactly
+    from marginserve.training.learning import Goal, learn_exactly
 
-    return learn_exactly(dataset, checked, Validation(threshold=threshold).threshold)
+    return learn_exactly(dataset, checked, Goal(Validation(threshold=threshold).threshold))
 
 
 def load(name: str, version: int | None = None, *, store: str | os.PathLike[str] | None = None) -> Model:

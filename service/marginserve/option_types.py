@@ -5,9 +5,12 @@ A type takes the value as Python or a recipe gives it, or as the text of a flag.
 
 import csv
 import difflib
+import io
 import math
+import shlex
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, fields
+from enum import Enum, auto
 from functools import cache
 from typing import Any, ClassVar, Protocol
 
@@ -22,6 +25,13 @@ class ValueType(Protocol):
         """Raises a ValueError that says what the value must be."""
 
 
+class Inherited(Enum):
+    """How a new version gets the live one's value of an option."""
+
+    AS_GIVEN = auto()  # From its manifest. Declare so any option that says what the data means, or what is wanted.
+    FROM_MODEL = auto()  # Callers rely on it, so it counts even if it was inferred, and in a recipe too.
+
+
 @dataclass(frozen=True)
 class Option:
     type: ValueType
@@ -31,6 +41,7 @@ class Option:
     # It has no effect unless each of these other options has one of the values listed.
     needs: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     searched: bool = False  # `train` takes several values, and chooses between them.
+    inherited: Inherited | None = None
 
     def parse(self, name: str, value: Any) -> Any:
         try:
@@ -76,6 +87,26 @@ def flag_name(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
+def as_flags(values: Mapping[str, Any]) -> str:
+    """These options, as they are typed in a POSIX shell."""
+    words = []
+    for name, value in values.items():
+        if isinstance(value, bool):
+            words.append(flag_name(name if value else f"no_{name}"))
+        else:
+            words += [flag_name(name), _as_text(value)]
+    return shlex.join(words)
+
+
+def _as_text(value: Any) -> str:
+    if isinstance(value, Mapping):
+        value = [f"{key}={_as_text(item)}" for key, item in value.items()]
+    if isinstance(value, list | tuple):
+        csv.writer(line := io.StringIO()).writerow(value)
+        return line.getvalue().removesuffix("\r\n")
+    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
+
+
 @dataclass(frozen=True)
 class Text:
     metavar: str = "TEXT"
@@ -84,6 +115,9 @@ class Text:
         if isinstance(value, list | tuple | set | Mapping):
             raise ValueError("one value")
         return str(value)
+
+
+COLUMN = Text("COLUMN")  # A name, or a position from 1.
 
 
 class Switch:
@@ -189,7 +223,8 @@ def several(value: Any) -> list[Any]:
     """The items of a list. In text they stand between commas, quoted as in CSV if one holds a comma."""
     if not isinstance(value, str):
         return list(value) if isinstance(value, Iterable) else [value]
-    parts = [part.strip() for record in csv.reader(value.splitlines(), skipinitialspace=True) for part in record]
+    records = csv.reader(io.StringIO(value, newline=""), skipinitialspace=True)
+    parts = [part.strip() for record in records for part in record]
     if not any(parts):
         raise ValueError("one value or more")
     return [part for part in parts if part]

@@ -79,7 +79,7 @@ def rare_cases(seed=0):
 
 def test_a_gain_in_one_measure_excuses_no_loss_in_another(store):
     train(rare_cases(), store, "--class-weight", "balanced")
-    (reason,) = train(rare_cases(), store, "--C", 1e-5, code=1)["held_back"]
+    (reason,) = train(rare_cases(), store, "--C", 1e-5, "--forget", "class-weight", code=1)["held_back"]
     assert "balanced accuracy 50.0% against the live" in reason
     (reason,) = train(rare_cases(), store, "--class-weight", "yes=3000", code=1)["held_back"]
     assert "clearly worse: accuracy" in reason
@@ -87,7 +87,8 @@ def test_a_gain_in_one_measure_excuses_no_loss_in_another(store):
 
 def test_a_named_measure_does_not_excuse_having_no_skill(store):
     train(rare_cases(), store, "--class-weight", "balanced")
-    assert "no skill" in train(rare_cases(), store, "--C", 1e-5, "--metric", "accuracy", code=1)["held_back"][0]
+    flags = ("--C", 1e-5, "--metric", "accuracy", "--forget", "class-weight")
+    assert "no skill" in train(rare_cases(), store, *flags, code=1)["held_back"][0]
 
 
 def test_a_trade_is_held_once_with_the_command_that_accepts_it(store):

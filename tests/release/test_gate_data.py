@@ -9,7 +9,7 @@ import pytest
 from sklearn.datasets import dump_svmlight_file
 
 import marginserve
-from tests.support import blobs, write
+from tests.support import blobs, command, write
 from tests.texts import TOPICS, tickets
 
 
@@ -17,7 +17,7 @@ def accounts(rows=800, seed=0, weights=(1.0, 1.0, 0.0), offset=-0.5):
     """`refunds` is mostly 0, with a heavy tail. The label is noisy."""
     random = np.random.default_rng(seed)
     X, plan = random.normal(size=(rows, 3)), random.choice(["basic", "plus", "pro"], rows)
-    leaning = X @ weights + 0.5 * (plan == "pro") + offset + 0.7 * random.normal(size=rows)
+    leaning = X @ weights + 1.5 * ((plan == "pro") - 0.2) + offset + 0.7 * random.normal(size=rows)
     columns = {"charges": 70 + 15 * X[:, 0], "balance": X[:, 1], "calls": np.exp(X[:, 2]), "plan": plan}
     refunds = random.lognormal(size=rows) * (random.random(rows) < 0.12)
     return pd.DataFrame(columns | {"refunds": refunds, "churn": np.where(leaning > 0, "yes", "no")})
@@ -65,18 +65,19 @@ def changed(**columns):
 BROKEN = {
     "far fewer rows to train on: 6 against the live": lambda frame: frame.groupby("churn").head(4),
     "far fewer rows to train on: 160 against the live": lambda frame: frame[:200],
+    "far fewer rows of 'no'": lambda frame: frame[(frame["churn"] == "yes") | (frame.index % 7 == 0)],
     "'charges' has gone constant: it is always 0, and ran from": changed(charges=0.0),
-    "'calls' has gone nearly constant": changed(calls=lambda frame: frame["calls"] * (frame.index < 200)),
-    "'refunds' has gone constant": changed(refunds=0.0),
+    "'balance' has changed: it runs from": changed(balance=lambda frame: frame["balance"] * (frame.index < 200)),
     "'plan' has gone constant": changed(plan="pro"),
-    "'charges' has changed beyond recognition": changed(charges=lambda frame: frame["charges"] * 100),
-    "'charges' has changed beyond": changed(charges=lambda frame: frame["charges"] + 273),
-    "'balance' has changed beyond recognition": changed(balance=lambda frame: frame["balance"] * 100),
-    "'calls' has changed beyond recognition": changed(calls=lambda frame: frame["calls"] / 100),
-    "'refunds' has changed beyond recognition": changed(refunds=lambda frame: frame["refunds"] * 100),
-    "'refunds' has changed beyond": changed(refunds=lambda frame: frame["refunds"] / 100),
+    "'charges' has changed: it runs from 3": changed(charges=lambda frame: frame["charges"] * 100),
+    "'charges' has changed: it runs from 1": changed(charges=lambda frame: frame["charges"] / 2.54),
+    "'charges' has changed: it": changed(charges=lambda frame: frame["charges"] + 273),
+    "'balance' has changed: it": changed(balance=lambda frame: frame["balance"] * 100),
+    "'balance' has changed:": changed(balance=lambda frame: frame["balance"] / 100),
+    "meaning of 'balance' seems": changed(balance=lambda frame: -frame["balance"]),
     "'balance' is a gap or a value never seen in 100% of the rows, against the live 0%": changed(balance=np.nan),
     "'plan' is a gap or a value never seen": changed(plan=lambda frame: "code " + frame["plan"]),
+    "meaning of 'plan' seems": lambda frame: frame.replace({"basic": "plus", "plus": "pro", "pro": "basic"}),
     "labels are swapped": changed(churn=lambda frame: np.where(frame["churn"] == "yes", "no", "yes")),
     "labels belong to their rows": shuffled,
     "The live model too falls to": lambda frame: shuffled(frame, share=0.6),
@@ -106,7 +107,10 @@ HEALTHY = {
     "a growing file": lambda: pd.concat([accounts(), accounts(100, 1)]),
     "another feature matters": lambda: accounts(seed=1, weights=(1.0, 0.0, 1.0)),
     "the classes' shares move": lambda: accounts(seed=1, offset=0.3),
-    "prices rise": lambda: accounts(seed=1).assign(charges=lambda frame: 1.3 * frame["charges"]),
+    "prices rise a little": lambda: accounts(seed=1).assign(charges=lambda frame: 1.05 * frame["charges"]),
+    "only dear accounts come, and churn more": lambda: accounts(3000, 1).query("charges > 80"),
+    "an idle column changes its unit": lambda: accounts(seed=1).assign(calls=lambda frame: frame["calls"] * 100),
+    "an idle column is zeroed": lambda: accounts(seed=1).assign(refunds=0.0),
     "a common value moves": lambda: accounts(seed=1).assign(refunds=lambda frame: frame["refunds"] + 0.5),
     "a new category": lambda: pd.concat([accounts(600, 1), accounts(200, 2).assign(plan="team")]),
     "some gaps": lambda: pd.concat([accounts(650, 1), accounts(150, 2).assign(calls=np.nan)]),
@@ -124,6 +128,54 @@ def test_ordinary_change_goes_live(live, change):
 def test_a_memorising_model_is_held_though_no_row_may_be_fair(live, seed, test_fraction):
     assert "clearly worse" in reasons(accounts(seed=seed), live, kernel="rbf", gamma=1000, test_fraction=test_fraction)
     assert reasons(accounts(seed=seed), live, test_fraction=test_fraction) == ""
+
+
+def test_swapped_columns_are_both_named(live):
+    found = reasons(accounts(seed=1).rename(columns={"charges": "balance", "balance": "charges"}), live)
+    assert "'charges' has changed" in found and "'balance' has changed" in found and "falls behind" in found
+
+
+def test_a_growing_file_whose_new_rows_have_another_unit(live):
+    later = accounts(seed=1).assign(charges=lambda frame: frame["charges"] / 2.54)
+    assert "'charges' has changed" in reasons(pd.concat([accounts(), later]), live)
+
+
+def test_a_column_of_mostly_zeros_that_matters(store):
+    def week(seed):
+        frame = accounts(3000, seed)
+        frame["refunds"] *= frame.index % 2
+        return frame.assign(churn=frame["churn"].mask(frame["refunds"] > 0.3, "yes"))
+
+    reasons(week(0), store, scale="ramps")
+    assert "'refunds' has changed" in reasons(week(1).assign(refunds=lambda frame: frame["refunds"] / 100), store)
+
+
+def test_idle_columns_that_roll_on_never_hold_a_version(store):
+    for week in range(6):
+        random = np.random.default_rng(week + 100)
+        rolling = {
+            "app": [f"v{week + each}" for each in random.integers(0, 2, 1500)],
+            "campaign": [f"W{week}-{each}" for each in random.integers(0, 8, 1500)],
+            "week": 2 * week + random.integers(0, 2, 1500),
+            "rate": 3 + 0.25 * week + 0.02 * random.normal(size=1500),
+        }
+        assert reasons(accounts(1500, week).assign(**rolling), store, label="churn") == ""
+
+
+def test_a_goal_for_the_threshold_is_not_held_for_where_its_cut_falls(store):
+    reasons(accounts(), store, threshold="recall=0.95")
+    assert [reasons(accounts(seed=seed), store) for seed in range(1, 9)] == [""] * 8
+
+
+def test_a_held_or_forced_version_names_the_live_one_and_the_reasons(live):
+    week = accounts(seed=1).assign(charges=0.0)
+    held, forced = (marginserve.train(week, name="m", store=live, C=1, force=force) for force in (False, True))
+    assert forced.is_live and (forced.held_back, forced.manifest.overridden) == ([], held.held_back)
+    assert "forced past the gate" in forced.verdict
+    assert "forced past the gate. 'charges'" in command("models", "show", "m", "--store", live).stdout
+    for done, banner in ((held, "Not made live. "), (forced, "Forced past the gate. ")):
+        page = done.report_path.read_text()
+        assert f"{banner}&#39;charges&#39; has gone constant" in page and 'href="../1/report.html"' in page
 
 
 def test_a_tiny_test_hides_no_drop(live):
@@ -192,7 +244,7 @@ def test_texts(store):
         return shuffled(tickets(400, seed), "topic", 0.2)
 
     reasons(week(0), store)
-    assert "'text' has changed beyond" in reasons(week(1).assign(text=lambda frame: frame["text"].str[::-1]), store)
+    assert "'text' has changed" in reasons(week(1).assign(text=lambda frame: frame["text"].str[::-1]), store)
     stamps = {topic: f" {words[0]} {words[1]} {words[0]}" for topic, words in TOPICS.items()}
     leaky = week(1).assign(text=lambda frame: frame["text"] + frame["topic"].map(stamps))
     assert "'text' suddenly gives the label away" in reasons(leaky, store)

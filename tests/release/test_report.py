@@ -91,7 +91,7 @@ def test_names_stay_text_in_the_page_and_the_terminal(store, tmp_path):
 
 def test_lift_counts_tied_rows_in_proportion():
     labels, scores = np.repeat([0, 1, 0, 1], [10, 10, 5, 75]), np.repeat([2.0, 1], [20, 80])
-    assert evaluate(Answers(labels, labels, scores[:, None]), ("a", "b")).lift == pytest.approx(0.5 / 0.15)
+    assert evaluate(Answers.of(labels, labels, scores[:, None]), ("a", "b")).lift == pytest.approx(0.5 / 0.15)
 
 
 @pytest.mark.parametrize(

@@ -25,7 +25,7 @@ def test_text_joins_other_columns_only_if_it_clearly_helps(store):
     helped = marginserve.train(frame, name="m", store=store, label="churn")
     assert helped.model.features.names == ("age", "income", "plan", "member", "complaint")
     assert "'complaint' is used as free text, since it clearly helps." in helped.manifest.source.notes
-    assert helped.test_accuracy > 0.85 and helped.manifest.flags.endswith("--text complaint")
+    assert helped.test_accuracy > 0.85 and helped.manifest.flags.endswith("--text complaint --refit")
     assert marginserve.train(frame, name="m", store=store, label="churn", seed=1).model.features.text
 
 

@@ -106,6 +106,11 @@ def test_an_upgrade_retrains_nothing_and_undoes_no_rollback(old_store):
     assert (Store(old_store).state("linear").live, Store(old_store).versions("linear")) == (1, [1, 2])
 
 
+def test_its_models_pass_their_options_on(old_store):
+    manifest = train(rows(400, 2), old_store, name="linear")
+    assert manifest["inherited"]["kept"] == {"missing": ["-999", "unknown"]} and manifest["is_live"]
+
+
 def test_the_gate_knows_the_rows_that_its_models_trained_on(old_store):
     train(old_store / "rows.csv", old_store, "--label", "churn", "--missing", "-999,unknown", name="linear")
     old, new = (np.load(old_store / "linear" / file) for file in ("2/training_rows.npy", "3/row_hashes.npy"))
@@ -122,7 +127,7 @@ def test_the_gate_defends_its_models(old_store, name, label):
     assert "clearly worse" in reasons(week, "--kernel", "rbf", "--gamma", 1000, "--metric", "log_loss")
     assert "belong to their rows" in reasons(week.assign(**{label: rows(400, 3)[label]}))
     assert "swapped" in reasons(week.replace({label: {"yes": "no", "no": "yes"}}))
-    assert "'income' has changed" in reasons(week.assign(income=week["income"] * 100))
+    assert "'age' has changed" in reasons(week.assign(age=week["age"].mask(week["age"] > 0, week["age"] * 12)))
     if name == "classes":  # The other model was as good as any leak.
         assert "'income' suddenly" in reasons(week.assign(income=week["income"].fillna(5) * (week[label] != "yes")))
     assert reasons(week, code=0) == ""

@@ -100,8 +100,8 @@ def test_drift_is_measured_against_the_saved_profile(server, name):
 def test_the_gate_defends_it_and_it_can_be_rolled_back(store):
     shutil.copytree(FORMAT_2 / "table", store / "table")
     rows = pd.read_csv(FORMAT_2 / "table.csv", dtype={"branch": str})
-    held = train(rows.assign(income=rows["income"] * 100), store, "--missing", "-999", name="table", code=1)
-    assert "'income' has changed" in " ".join(held["held_back"])
+    held = train(rows.assign(age=rows["age"] * 12), store, "--missing", "-999,-11988", name="table", code=1)
+    assert "'age' has changed" in " ".join(held["held_back"])
     assert train(FORMAT_2 / "table.csv", store, "--missing", "-999", name="table")["version"] == 6
     assert np.array_equal(*(np.load(store / "table" / version / "row_hashes.npy") for version in "26"))
     for version in (2, 1):

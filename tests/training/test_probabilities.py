@@ -6,7 +6,7 @@ from sklearn.metrics import log_loss
 
 import marginserve
 from marginserve.errors import DataError, FitError, OptionError
-from marginserve.training.thresholds import choose_threshold
+from marginserve.training.thresholds import Cuts, choose_threshold
 from tests.support import blobs, customers, predict, records, serving, train, write
 
 MODELS = [
@@ -157,4 +157,4 @@ def test_a_number_far_outside_the_training_range_is_flagged_and_counted(store):
 def test_a_precision_that_is_just_missed_does_not_read_as_reached():
     scores, is_positive = np.ones(1000), np.arange(1000) >= 8
     with pytest.raises(FitError, match=r"precision of 99\.4% .* the best is 99\.2%"):
-        choose_threshold("precision=0.994", None, scores, is_positive)
+        choose_threshold("precision=0.994", None, Cuts.of(scores, is_positive, np.ones(1000)))

@@ -40,7 +40,7 @@ class Softmax:
     """For three or more classes. A class's logit is a weighted sum of its `signs_of_strength`."""
 
     multiclass: str
-    weights: Floats
+    weights: Floats  # For each sign, and perhaps for each class too.
     offsets: Floats  # For each class.
     winner_bonus: float  # Added to the logit of the class that the vote chose.
     keeps_winner: bool  # The label is always the likeliest class.

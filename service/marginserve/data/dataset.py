@@ -28,6 +28,7 @@ class Dataset:
     weights: Floats | None = None
     groups: Ints | None = None  # Rows of one group stay on one side of every split.
     times: Floats | None = None  # If there are any, every split holds out the latest rows.
+    sampling_weights: Floats | None = None  # In a sample that favours rare classes, they restore the classes' shares.
 
     @classmethod
     def labelled(cls, features: Features, rows: Encoded, codes: Ints, meanings: Sequence[Label | None]) -> Self:
@@ -49,8 +50,19 @@ class Dataset:
             return np.array([len(self) - second, second])
         return np.bincount(self.labels, minlength=len(self.classes))
 
+    @property
+    def stands_for(self) -> Floats:
+        """What each row counts for in a measure."""
+        return np.ones(len(self)) if self.sampling_weights is None else self.sampling_weights
+
+    @property
+    def fit_weights(self) -> Floats | None:
+        """What each row counts for in a fit. None if all count alike."""
+        return self.sampling_weights if self.weights is None else self.weights * self.stands_for
+
     def take(self, positions: Ints) -> Self:
-        by_row = {name: getattr(self, name) for name in ("rows", "labels", "weights", "groups", "times")}
+        names = ("rows", "labels", "weights", "groups", "times", "sampling_weights")
+        by_row = {name: getattr(self, name) for name in names}
         return replace(self, **{name: values[positions] for name, values in by_row.items() if values is not None})
 
     def sample(self, limit: int) -> Self:

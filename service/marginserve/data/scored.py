@@ -2,14 +2,26 @@
 
 from itertools import islice
 
-from marginserve.core.features.features import Features
+from marginserve.core.features.features import Encoded, Features
 from marginserve.core.matrix import Ints
 from marginserve.core.model import Model
 from marginserve.core.prediction import Prediction
 from marginserve.data.readers.batch import Batch, sound_rows
-from marginserve.errors import RowError
+from marginserve.errors import Fault, RowError
 
 MAX_NAMED = 100
+
+
+def predict_sound_rows(
+    model: Model, rows: Encoded, faults: list[Fault], every_class: bool = True
+) -> tuple[Prediction, Ints]:
+    """The prediction, and the rows that it is of. Those that overflow, which only scoring shows, join the `faults`."""
+    while True:
+        scored = sound_rows(len(rows), faults)
+        try:
+            return model.predict(rows[scored] if faults else rows, every_class=every_class), scored
+        except RowError as error:
+            faults += [fault._replace(rows=scored[fault.rows]) for fault in error.faults]
 
 
 class BatchScorer:
@@ -22,13 +34,7 @@ class BatchScorer:
     def score(self, batch: Batch, every_class: bool = True) -> tuple[Prediction, Ints]:
         """The prediction, and the rows that it is of."""
         rows, faults = batch.read(self._features)
-        while True:
-            scored = sound_rows(len(batch), faults)
-            try:
-                prediction = self._model.predict(rows[scored] if faults else rows, every_class=every_class)
-                break
-            except RowError as error:  # Only scoring shows an overflow.
-                faults += [fault._replace(rows=scored[fault.rows]) for fault in error.faults]
+        prediction, scored = predict_sound_rows(self._model, rows, faults, every_class)
         self.refused += len(batch) - len(scored)
         room = MAX_NAMED - len(self.reasons)
         named = [

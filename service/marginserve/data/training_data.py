@@ -1,17 +1,19 @@
 """A labelled file or dataframe, read whole into a dataset."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from marginserve.core.features.features import Features
+from marginserve.core.features.features import Encoded, Features
 from marginserve.core.features.numbers import NOT_A_NUMBER
 from marginserve.core.features.sparse import SparseNumbers
-from marginserve.core.matrix import Ints
-from marginserve.core.model import Model
+from marginserve.core.matrix import Ints, stack_rows
 from marginserve.core.prediction import Label
-from marginserve.core.raw.spelling import Spellings
+from marginserve.core.raw.cells import ColumnCells
+from marginserve.core.raw.columns import ArrayColumn, Column
+from marginserve.core.raw.spelling import Spellings, find_columns
 from marginserve.data.dataset import Dataset
 from marginserve.data.files import Data, naming
 from marginserve.data.kind_inference import EMPTY
@@ -22,7 +24,7 @@ from marginserve.data.readers.frames import FrameTable
 from marginserve.data.readers.opening import open_data
 from marginserve.data.readers.table import Hints, Table, numbered_name
 from marginserve.data.roles import Roles
-from marginserve.data.source import Source
+from marginserve.data.source import Contract, Source
 from marginserve.errors import DataError, Fault, shorten
 from marginserve.options import Reading, Selection
 
@@ -38,7 +40,7 @@ class TrainingData(NamedTuple):
 
 
 def read_training_data(
-    data: Data, reading: Reading, selection: Selection, live: Model | None = None, live_label: str | None = None
+    data: Data, reading: Reading, selection: Selection, live: Contract | None = None
 ) -> TrainingData:
     """What callers of the `live` model rely on is inherited, unless the selection says otherwise."""
     spellings = Spellings(reading.missing, selection.literal)
@@ -47,8 +49,30 @@ def read_training_data(
         opened = open_data(data, reading, hints)
         spellings = Spellings(reading.missing, selection.literal, opened.notes)
         if isinstance(opened, Table):
-            return _read_table(opened, selection, spellings, live, live_label)
+            return _read_table(opened, selection, spellings, live)
         return _read_libsvm(opened, selection, spellings, live)
+
+
+def joined(parts: Sequence[tuple[Dataset, Batch]], spellings: Spellings) -> Dataset:
+    """The rows of several files that were read with the first one's features, which may lack some categories."""
+    first, kinds, encoded = parts[0][0], [], []
+    for at, kind in enumerate(first.features.kinds):
+        if kind.needs_spelling:
+            columns = [_joined_column(name, [batch for _, batch in parts]) for name in kind.names]
+            kinds.append(replace(kind.discover(kind.names, columns, spellings), nullable=kind.nullable))
+            encoded.append(kinds[-1].read(ColumnCells(columns))[0])
+        else:
+            kinds.append(kind)
+            encoded.append(stack_rows([dataset.rows.parts[at] for dataset, _ in parts]))
+    labels = np.concatenate([dataset.labels for dataset, _ in parts])
+    return Dataset(replace(first.features, kinds=tuple(kinds)), Encoded(encoded), labels, first.classes)
+
+
+def _joined_column(name: str, batches: Sequence[Batch]) -> Column:
+    tables = [each for each in batches if isinstance(each, TableBatch)]
+    return ArrayColumn(
+        np.concatenate([each.column(find_columns([name], each.names)[0]).spellings() for each in tables])
+    )
 
 
 def refuse_faults(batch: Batch, faults: Sequence[Fault]) -> None:
@@ -66,7 +90,7 @@ def refuse_faults(batch: Batch, faults: Sequence[Fault]) -> None:
     )
 
 
-def _read_libsvm(file: "LibsvmFile", selection: Selection, spellings: Spellings, live: Model | None) -> TrainingData:
+def _read_libsvm(file: "LibsvmFile", selection: Selection, spellings: Spellings, live: Contract | None) -> TrainingData:
     names_columns = (
         selection.features or selection.ignore or selection.categorical or selection.numeric or selection.text
     )
@@ -74,7 +98,7 @@ def _read_libsvm(file: "LibsvmFile", selection: Selection, spellings: Spellings,
         raise DataError("A LIBSVM file has no columns to name. Leave out --label, --features and their like.")
     batch = file.whole()
     first, last = min(int(batch.values.indices.min(initial=1)), 1), int(batch.values.indices.max(initial=1))
-    if live and (numbered := live.features.sparse):
+    if live and live.features.kinds and (numbered := live.features.sparse):
         first, last = min(first, numbered.first_index), max(last, numbered.last_index)
     features = Features((SparseNumbers(count=last + 1 - first, first_index=first),))
     codes, meanings = read_labels(batch.column(0), spellings, selection.classes)
@@ -85,10 +109,8 @@ def _read_libsvm(file: "LibsvmFile", selection: Selection, spellings: Spellings,
     )
 
 
-def _read_table(
-    table: Table, selection: Selection, spellings: Spellings, live: Model | None, live_label: str | None
-) -> TrainingData:
-    roles = Roles(table, selection, live.features if live else None, live_label)
+def _read_table(table: Table, selection: Selection, spellings: Spellings, live: Contract | None) -> TrainingData:
+    roles = Roles(table, selection, live.features if live else None, live.label if live else None)
     batch: TableBatch = table.whole(roles.spelled, keep_blank=False)
     label = roles.find_label(batch)
     column = batch.column(label)

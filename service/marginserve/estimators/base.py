@@ -14,12 +14,15 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from marginserve.api import fit
 from marginserve.core.matrix import Floats, Ints, Matrix, dense
 from marginserve.core.scorers import LinearScorer
 from marginserve.core.voting import Pairs
+from marginserve.data.arrays import from_arrays
 from marginserve.errors import DataError, OptionError
 from marginserve.estimators.inputs import are_plain_labels, scoring_input, training_input
+from marginserve.options import Options
+from marginserve.training.fitting.model import fit_model
+from marginserve.training.learning import Goal, learn_exactly
 
 
 class Classifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
@@ -38,10 +41,12 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         labels = self.classes_.searchsorted(y)  # Quicker than asking `unique`, which would sort the rows' places.
         if len(self.classes_) < 2:
             raise DataError("Training needs two classes or more with a weight above zero, but y has one class or none.")
-        options: dict[str, Any] = self._options(X) | ({"positive": 1} if len(self.classes_) == 2 else {})
-        self.model_ = fit(
-            X, labels, sample_weight=weights, nullable="all", scale="none", probability=self.probability, **options
-        )
+        options = Options(**self._options(X), scale="none", positive="1" if len(self.classes_) == 2 else None)
+        dataset = from_arrays(X, labels, weights, ("all",), ()).ready_to_train(options.positive)
+        if self.probability:
+            self.model_ = learn_exactly(dataset, options, Goal(label_is_likeliest=True))
+        else:
+            self.model_ = fit_model(dataset, options)[0]
         self.n_iter_ = max(1, self.model_.evidence.iterations)
         self._after_fit(X, labels, rows)
         return self

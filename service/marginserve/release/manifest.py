@@ -22,6 +22,16 @@ class DataRecord(Struct):
     test_sha256: str | None
     train_rows: int
     test_rows: int
+    fitted_rows: int | None = None  # Of the saved model.
+    class_rows: list[int] | None = None  # Of the training rows, in the order of the model's classes.
+
+
+class Inheritance(Struct):
+    """The options of the version that was live."""
+
+    version: int
+    kept: dict[str, Any]
+    dropped: dict[str, Any]  # Forgotten, or given another value.
 
 
 class FitRecord(Struct):
@@ -55,5 +65,10 @@ class Manifest(Receipt, kw_only=True):
     latest: Latest | None = None  # Only where the latest rows did clearly worse.
     warnings: list[str] = field(default_factory=list)
     scorecard: Scorecard | None = None  # None if no row could be held out.
+    inherited: Inheritance | None = None
+    compared_with: int | None = None  # The version that was live.
+    overridden: list[str] = field(default_factory=list)  # The gate's reasons, where --force set them aside.
+    # If the saved model was refitted on all rows, `test` is of an earlier fit. This is the checksum of that one's file.
+    tested_sha256: str | None = None
     # For each watched column: the share of the doubt about a class that is left once that column alone is known.
     doubt_left: dict[str, float] = field(default_factory=dict)

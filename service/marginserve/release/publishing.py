@@ -10,18 +10,18 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from marginserve.core.description import describe_model
-from marginserve.core.features.features import Features
 from marginserve.core.model import Model
 from marginserve.data.files import data_name
 from marginserve.errors import StoreError
-from marginserve.option_types import flag_name
+from marginserve.option_types import as_flags
 from marginserve.options import DECLARED, Options
-from marginserve.release.manifest import DataRecord, FitRecord, Manifest
+from marginserve.release.inheritance import Live, inherit_options, naming_inherited
+from marginserve.release.manifest import DataRecord, FitRecord, Inheritance, Manifest
 from marginserve.release.recipe import Recipe, as_json_data
 from marginserve.release.report.text import version_report
 from marginserve.release.strongest_words import strongest_words
 from marginserve.store.model_format import FORMAT
-from marginserve.store.versions import MODEL_FILE, Store, Stored, checksum, default_root, pack
+from marginserve.store.versions import MODEL_FILE, TESTED_FILE, Store, Stored, checksum, default_root
 from marginserve.training.search.results import Search
 
 if TYPE_CHECKING:
@@ -92,6 +92,8 @@ class Published:
     @property
     def verdict(self) -> str:
         title = f"{self.name} version {self.version}"
+        if self.is_live and self.manifest.overridden:
+            return "\n".join([f"{title} is live, forced past the gate.", *self.manifest.overridden])
         if self.is_live:
             return f"{title} is live."
         elsewhere = "" if self.store.root == default_root() else f" --store {shlex.quote(str(self.store.root))}"
@@ -128,46 +130,49 @@ class Publisher:
         return None
 
     def publish(self, recipe: Recipe, progress: "Progress | None" = None) -> Published:
-        with ThreadPoolExecutor(1) as pool:
+        stored, manifest = self._live(recipe.name), self._live_manifest(recipe.name)
+        recipe, inheritance = inherit_options(recipe, manifest, self.fresh)
+        live = Live.of(stored, manifest, recipe.validation.forget) if stored and not self.fresh else None
+        with ThreadPoolExecutor(1) as pool, naming_inherited(inheritance):
             # From the start and not after the fit, so that a file changed meanwhile is trained again.
             hashing = pool.submit(lambda: recipe.hashes)
-            live = None if self.fresh else self._live(recipe.name)
             trained = self._train(recipe, live, progress)
             hashing.result()
-        return self._save(trained, live)
+        return self._save(trained, stored, inheritance)
 
-    def _train(self, recipe: Recipe, live: Stored | None, progress: "Progress | None") -> "Trained":
+    def _train(self, recipe: Recipe, live: Live | None, progress: "Progress | None") -> "Trained":
         # These load the compiler, which an unchanged recipe can do without.
-        from marginserve.release.trained import Live, train
+        from marginserve.release.trained import train
         from marginserve.training.solvers.code_cache import announce_compiling
 
         with announce_compiling(progress):
-            return train(recipe, Live(live.model, *self._how_trained(live)) if live else None, progress, self.scheduler)
+            return train(recipe, live, progress, self.scheduler)
 
-    def _save(self, trained: "Trained", live: Stored | None) -> Published:
+    def _save(self, trained: "Trained", live: Stored | None, inheritance: Inheritance | None) -> Published:
         from marginserve.release.gate.candidate import Candidate
         from marginserve.release.gate.review import objections
         from marginserve.release.report.page import render_page
-        from marginserve.release.row_hashes import hashes_file
-        from marginserve.release.warnings import find_warnings
+        from marginserve.release.version_files import version_files
 
         name, candidate = trained.recipe.name, Candidate.of(trained)
-        files = {MODEL_FILE: pack(trained.model, candidate.profile), **hashes_file(trained.train_hashes)}
-        warnings = find_warnings(trained)
+        files = version_files(trained, candidate.profile)
+        manifest = _manifest(candidate, files, inheritance)
         with self.store.next_version(name) as version:
-            held_back = [] if self.force else objections(candidate, self._live(name, live), self.store)
-            manifest = _manifest(candidate, version, checksum(files[MODEL_FILE]), held_back, warnings)
+            live = self._live(name, live)
+            reasons = objections(candidate, live, self.store)
+            manifest.version, manifest.compared_with = version, live.version if live else None
+            manifest.held_back, manifest.overridden = ([], reasons) if self.force else (reasons, [])
             done = Published(trained.model, manifest, self.store)
             self.store.save(manifest, files | {REPORT_FILE: render_page(trained, manifest).encode()}, done.is_live)
         return done
 
-    def _how_trained(self, live: Stored) -> tuple[dict[str, Any], str | None]:
-        """The options that were chosen, and the label's column."""
+    def _live_manifest(self, name: str) -> Manifest | None:
+        """It says what was asked for, even if the model's file is damaged."""
         try:
-            manifest = self.store.manifest(live.name, live.version, Manifest)
+            version = self.store.state(name).live
+            return None if version is None else self.store.manifest(name, version, Manifest)
         except StoreError:
-            return {}, None
-        return {"algorithm": manifest.model.algorithm, **manifest.chosen}, manifest.source.label
+            return None
 
     def _live(self, name: str, known: Stored | None = None) -> Stored | None:
         """`known` was loaded earlier, and is not loaded again if it is still the live one."""
@@ -177,55 +182,62 @@ class Publisher:
             return None
 
 
-def _manifest(
-    candidate: "Candidate", version: int, model_sha256: str, held_back: list[str], warnings: list[str]
-) -> Manifest:
-    trained = candidate.trained
+def _manifest(candidate: "Candidate", files: dict[str, bytes], inheritance: Inheritance | None) -> Manifest:
+    """All but its number and the gate's verdict, which are settled under the store's lock."""
+    from marginserve.release.warnings import find_warnings
+
+    trained, search = candidate.trained, candidate.trained.learned.search
     recipe, fitted = trained.recipe, asdict(trained.options)
-    test_file = None if recipe.test is None else data_name(recipe.test)
     chosen = {
         name: value for name, value in fitted.items() if DECLARED[name].searched and DECLARED[name].applies(fitted)
     }
     return Manifest(
         name=recipe.name,
-        version=version,
+        version=0,
         created=datetime.now(UTC).isoformat(timespec="seconds"),
         format=FORMAT,
-        model_sha256=model_sha256,
+        model_sha256=checksum(files[MODEL_FILE]),
+        tested_sha256=checksum(files[TESTED_FILE]) if trained.is_refitted else None,
         test_accuracy=trained.evaluation.accuracy if trained.evaluation else None,
         options=recipe.settings,
-        held_back=held_back,
-        data=DataRecord(data_name(recipe.data), test_file, *recipe.hashes, len(trained.train), len(trained.test)),
-        source=trained.source,
+        inherited=inheritance,
+        held_back=[],
+        data=DataRecord(
+            data_name(recipe.data),
+            None if recipe.test is None else data_name(recipe.test),
+            *recipe.hashes,
+            train_rows=len(trained.train),
+            test_rows=len(trained.test),
+            fitted_rows=trained.fitted_rows,
+            class_rows=trained.train.class_counts.tolist(),
+        ),
+        source=trained.parts.source,
         chosen=as_json_data(chosen),
         fit=FitRecord(**asdict(trained.model.evidence), seconds=round(trained.seconds, 3)),
-        search=trained.search and msgspec.convert(as_json_data(asdict(trained.search)), Search),
-        epochs=trained.epochs,
+        search=search and msgspec.convert(as_json_data(asdict(search)), Search),
+        epochs=trained.learned.epochs,
         test=trained.evaluation,
         model=describe_model(trained.model),
         fixed=recipe.fixed,
-        flags=_flags(trained.options, chosen, trained.model.features),
+        flags=_flags(trained, chosen),
         importance=trained.importance,
-        words=strongest_words(trained.model, trained.train),
+        words=strongest_words(trained.model, trained.fitted_on),
         latest=trained.latest,
-        warnings=warnings,
+        warnings=find_warnings(trained),
         scorecard=candidate.scorecard,
         doubt_left=candidate.doubt_left,
     )
 
 
-def _flags(options: Options, chosen: dict[str, Any], features: Features) -> str:
+def _flags(trained: "Trained", chosen: dict[str, Any]) -> str:
     """A chosen value is named even at its default, since with none named there would be a search."""
+    options, features = trained.options, trained.model.features
     values = {"algorithm": options.algorithm if options.algorithm != Options.algorithm else None, **chosen}
     others = ("degree", "coef0", "epochs", "fit_rows")
     values |= {name: value for name in others if (value := getattr(options, name)) != DECLARED[name].default}
     if features.text and len(features.kinds) > 1:  # With no search, it would be left out.
-        values["text"] = shlex.quote(",".join(features.text.names))
+        values["text"] = features.text.names
     if values["multiclass"] == Options.multiclass:
         del values["multiclass"]
-    parts = (
-        [flag_name(name)] if value is True else [flag_name(name), str(value).removesuffix(".0")]
-        for name, value in values.items()
-        if value is not None and value is not False
-    )
-    return " ".join(part for pair in parts for part in pair)
+    values["refit"] = trained.is_refitted
+    return as_flags({name: value for name, value in values.items() if value is not None and value is not False})

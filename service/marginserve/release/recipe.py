@@ -30,6 +30,7 @@ class Recipe:
     reading: Reading
     grid: Mapping[str, Sequence[Any]]  # The values named for the searched options. Several for one make a search.
     named: frozenset[str]  # The options that were given.
+    inherits: bool = True  # A table of recipes.toml is the whole truth, so a key that is removed there is dropped.
 
     @classmethod
     def of(cls, name: str | None, data: Any, given: Mapping[str, Any], folder: Path = Path()) -> Self:
@@ -54,6 +55,14 @@ class Recipe:
         check_name(name := _default_name(data) if name is None else name)
         return cls(name, data, test, selection, options, validation, reading, grid, frozenset(single))
 
+    def with_options(self, values: Mapping[str, Any]) -> Self:
+        changed = {
+            part: replace(group, **{name: values[name] for name in group.declared() if name in values})
+            for part in ("selection", "options", "validation", "reading")
+            if (group := getattr(self, part))
+        }
+        return replace(self, **changed)
+
     @cached_property
     def settings(self) -> dict[str, Any]:
         """Every option, as JSON data."""
@@ -73,6 +82,10 @@ class Recipe:
     def is_open(self) -> bool:
         """Whether the other options of the model are searched."""
         return self.validation.tune or not self.fixed
+
+    @property
+    def refits(self) -> bool:
+        return self.is_open and self.test is None if self.validation.refit is None else self.validation.refit
 
     def has_settings(self, recorded: Mapping[str, Any], fixed: list[str] | None) -> bool:
         """0.1.0 did not record what was `fixed`. `activate` makes no other model."""

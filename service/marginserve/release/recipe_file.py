@@ -1,6 +1,7 @@
 """recipes.toml: a table for each model, whose keys are the options of `marginserve train`."""
 
 import tomllib
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -34,4 +35,4 @@ class RecipeFile:
         if not isinstance(table, dict) or not isinstance(table.get("data"), str):
             raise OptionError('it must be a table that names its file, such as data = "churn.csv".')
         given = {key.replace("-", "_"): value for key, value in table.items() if key != "data" and value != []}
-        return Recipe.of(name, table["data"], given | overrides, self._path.parent)
+        return replace(Recipe.of(name, table["data"], given | overrides, self._path.parent), inherits=False)

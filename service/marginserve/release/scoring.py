@@ -3,8 +3,6 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-import numpy as np
-
 from marginserve.core.raw.spelling import Spellings
 from marginserve.data.files import naming
 from marginserve.data.predictions_csv import prediction_frame, predictions_csv
@@ -53,5 +51,5 @@ class ScoringRun:
             for batch, labels in self._data.labelled_batches(classes, label, bool(self.manifest.options["classes"])):
                 prediction, scored = self.scorer.score(batch)
                 parts.append(answers_of(prediction, labels[scored]))
-        answers = Answers(*map(np.concatenate, zip(*parts, strict=True)))
+        answers = Answers.joined(parts)
         return evaluate(answers, classes) if len(answers.labels) else None

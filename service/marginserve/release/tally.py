@@ -61,7 +61,7 @@ class Tally:
 
     def evaluation(self) -> Evaluation:
         sample = Logged(*map(np.concatenate, zip(*(answers for _, answers in self._sample), strict=True)))
-        answers = Answers(sample.labels, sample.winners, self._chances(sample))
+        answers = Answers.of(sample.labels, sample.winners, self._chances(sample))
         return evaluate(answers, self._classes, np.sum(list(self._confusions.values()), axis=0))
 
     def weeks(self) -> list[Week]:

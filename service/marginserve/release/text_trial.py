@@ -33,8 +33,8 @@ def helpful_texts(dataset: Dataset, raw: Batch, train_rows: Ints, names: list[st
     Each must first help a linear model. Together they must then beat a kernel model without text.
     """
     assert isinstance(raw, TableBatch)
-    drawn = train_rows[sample(dataset.take(train_rows), TRIAL_ROWS, options.seed)]
-    dataset, columns = dataset.take(drawn), raw.cells.take(drawn).columns([raw.names.index(name) for name in names])
+    drawn, dataset = sample(dataset, TRIAL_ROWS, options.seed, among=train_rows)
+    columns = raw.cells.take(drawn).columns([raw.names.index(name) for name in names])
     texts = {
         name: [text[:TRIAL_CHARACTERS] for text in own.spellings()] for name, own in zip(names, columns, strict=True)
     }

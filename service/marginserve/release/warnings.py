@@ -6,70 +6,65 @@ from typing import Any
 import numpy as np
 
 from marginserve.core.matrix import Ints
+from marginserve.data.dataset import some_rows
 from marginserve.errors import listing, shorten
 from marginserve.release.column_order import by_each_column
 from marginserve.release.trained import Trained
 from marginserve.training import metrics
-from marginserve.training.evaluation import answers_of, one_class_warning, rare_class_remedy
+from marginserve.training.evaluation import MAX_RANKED_CELLS, missed_class_advice, never_predicted_warning
+from marginserve.training.latest_rows import accuracy_fall
 from marginserve.training.metrics import Answers
 from marginserve.training.repeats import value_hashes
 
 SAMPLE_ROWS = 2000
 CLEARLY = 2.0  # Standard errors.
+LEAST_CLASS_ROWS = 12  # With fewer in a class, or outside it, a column can single it out by luck.
+TOO_LITTLE = "the features say too little"
 
 
 def find_warnings(trained: Trained) -> list[str]:
-    found = [_leak(trained), _later_is_worse(trained), _collapse(trained)]
-    if (answers := held_out_answers(trained)) is not None:
-        found += [_no_skill(trained, answers), _never_predicted(trained, answers)]
+    found, answers = [_leak(trained), _later_is_worse(trained), _test_is_worse(trained)], trained.held_out_answers
+    no_skill = answers and _no_skill(trained, answers)
+    # The search has tried the remedies for the last two, so where it found no skill they would only mislead.
+    if no_skill and TOO_LITTLE in no_skill and trained.recipe.is_open:
+        found.append(no_skill)
+    else:
+        found += [_collapse(trained), no_skill, answers and _never_predicted(trained, answers)]
     return [warning for warning in found if warning]
 
 
-def held_out_answers(trained: Trained) -> Answers | None:
-    """The test rows', and those out of fold too, since a small test alone says little."""
-    model, parts = trained.model, []
-    if len(trained.test):
-        parts.append(answers_of(trained.prediction, trained.test.labels))
-    if trained.out_of_fold and len(trained.test) < SAMPLE_ROWS:
-        scored, answers = trained.out_of_fold.standing.scored, trained.out_of_fold.standing.answers
-        is_cut = len(model.classes) == 2
-        parts.append(answers._replace(winners=model.decision.decide(scored.signs[0]).winner) if is_cut else answers)
-    return Answers(*map(np.concatenate, zip(*parts, strict=True))) if parts else None
-
-
 def _no_skill(trained: Trained, answers: Answers) -> str | None:
-    commonest, counts = int(trained.train.class_counts.argmax()), np.bincount(answers.labels)
-    if np.count_nonzero(counts) < 2:
+    rows = np.bincount(answers.labels, answers.weights, len(trained.model.classes))
+    if np.count_nonzero(rows) < 2:
         return None
-    gain, error = metrics.lead(metrics.accuracy(answers), 1.0 * (answers.labels == commonest))
+    baseline = answers._replace(winners=np.full(len(answers.labels), rows.argmax()))
+    gain, error = metrics.lead(metrics.accuracy(answers), metrics.accuracy(baseline))
     groups = trained.train.groups
     # Rows of one group say less than as many separate ones would.
     clearly = CLEARLY * (1 if groups is None else min(2, math.sqrt(len(groups) / len(np.unique(groups)))))
     if gain > clearly * error:
         return None
-    some = answers.take(np.arange(0, len(answers.labels), len(answers.labels) // 20_000 + 1))
+    some = answers.take(some_rows(len(answers.labels), MAX_RANKED_CELLS // len(rows)))
     ranking, ranking_error = metrics.lead(metrics.auc(some), np.full(len(some.labels), 0.5))
-    start = f"The model is no better than the baseline of always answering {shorten(trained.model.classes[commonest])}"
+    start = "The model is no better than the baseline of always answering the commonest class"
     if ranking <= 1.5 * clearly * ranking_error:
-        return f"{start}: the features say too little. Check --label, --features and --ignore."
-    if gain > 0 or trained.options.class_weight or trained.model.decision.threshold:
+        cause = TOO_LITTLE + ("" if trained.recipe.is_open else ", or the options do not suit them")
+        usable = trained.parts.source.usable
+        left_out = f" It left out {listing(usable, 3)}, which --features can take." * bool(usable)
+        return f"{start}: {cause}. Check --label, --features and --ignore.{left_out}"
+    if gain > 0 or trained.options.class_weight or trained.recipe.validation.threshold:
         return None  # It ranks well, and any accuracy that it gave up was asked for.
+    advice = missed_class_advice(rows, np.delete(np.arange(len(rows)), rows.argmax()))
     return (
-        f"{start}, because the other rows are too rare to name with confidence. Its scores do rank them (AUC "
-        f"{0.5 + ranking:.2f}), so you can act on the probability. {rare_class_remedy(trained.model.classes)}"
+        f"{start}. Its scores do rank the rows (AUC {0.5 + ranking:.2f}), so you can act on the probability. {advice}"
     )
 
 
 def _never_predicted(trained: Trained, answers: Answers) -> str | None:
     classes = trained.model.classes
-    actual, named = (np.bincount(each, minlength=len(classes)) for each in (answers.labels, answers.winners))
-    missed = [classes[at] for at in np.flatnonzero((actual > 0) & (named == 0))]
-    if not missed:
-        return None
-    if len(missed) == len(classes) - 1:
-        return one_class_warning(classes, int(named.argmax()))
-    remedy = rare_class_remedy(classes)
-    return f"The model never predicts {listing(missed)} on held-out rows: too rare, or too like others. {remedy}"
+    actual = np.bincount(answers.labels, answers.weights, len(classes))
+    predicted = np.bincount(answers.winners, minlength=len(classes))
+    return never_predicted_warning(classes, actual, predicted) if ((actual > 0) & (predicted == 0)).any() else None
 
 
 def _collapse(trained: Trained) -> str | None:
@@ -88,9 +83,11 @@ def _collapse(trained: Trained) -> str | None:
         remedy = "a smaller --gamma"
     else:
         remedy = "--loss squared" if trained.options.loss == "hinge" else "a larger --C"
+    if not trained.recipe.is_open:
+        remedy += ", or name no option of the model and let the search choose"
     return (
         f"The scores have collapsed: {top:.0%} of the rows have one of three values, so they cannot be ranked. Try "
-        f"{remedy}, or name no option of the model and let the search choose."
+        f"{remedy}."
     )
 
 
@@ -103,14 +100,37 @@ def _leak(trained: Trained) -> str | None:
     names, baseline_errors = dataset.features.names, len(dataset) - dataset.class_counts.max()
     if not names or len(dataset) < 20:
         return None
-    errors = [_errors_from_one_column(*lined_up) for lined_up in by_each_column(dataset, names)]
-    if len(names) == 1 or min(errors) > min(0.025 * len(dataset), baseline_errors / 10):
+    if len(names) == 1:
         return None
-    name = names[int(np.argmin(errors))]
-    return (
-        f"{shorten(name)} alone nearly gives the label away: it gets {1 - min(errors) / len(dataset):.1%} of the rows "
-        "right. If it is only known after the label is, name it in --ignore."
-    )
+    advice = "If it is only known after the label is, name it in --ignore."
+    columns = dict(zip(names, by_each_column(dataset, names), strict=True))
+    errors, name = min((_errors_from_one_column(*lined_up), name) for name, lined_up in columns.items())
+    if errors <= min(0.025 * len(dataset), baseline_errors / 10):
+        right = 1 - errors / len(dataset)
+        return f"{shorten(name)} alone nearly gives the label away: it gets {right:.1%} of the rows right. {advice}"
+    for name, lined_up in columns.items():
+        if (label := _class_told_by_one_value(*lined_up)) is not None:
+            return (
+                f"{shorten(name)} alone nearly gives the label away: whether it has one value, such as a gap, tells "
+                f"which rows are {shorten(dataset.classes[label])}. {advice}"
+            )
+    return None
+
+
+def _class_told_by_one_value(labels: Ints, ranks: Ints) -> int | None:
+    """As when a column is filled in for only one class of several. A range of values can simply be a good feature."""
+    rows, class_rows = len(labels), np.bincount(labels)
+    smaller_side = np.minimum(class_rows, rows - class_rows)
+    value_rows = np.bincount(ranks)
+    for value in np.argsort(-value_rows, kind="stable")[:4]:
+        both = np.bincount(labels[ranks == value], minlength=len(class_rows))
+        disagreements = value_rows[value] + class_rows - 2 * both
+        errors = np.minimum(disagreements, rows - disagreements)  # The value may mark the class, or all the others.
+        if (
+            is_told := (errors <= np.minimum(0.025 * rows, smaller_side / 10)) & (smaller_side >= LEAST_CLASS_ROWS)
+        ).any():
+            return int(is_told.argmax())
+    return None
 
 
 def _errors_from_one_column(labels: Ints, ranks: Ints) -> float:
@@ -129,6 +149,19 @@ def _later_is_worse(trained: Trained) -> str | None:
         return None
     return (
         f"Trained on the earlier rows by {shorten(latest.column)}, such a model is right on only "
-        f"{latest.accuracy:.1%} of the latest {latest.rows:,}, against {latest.shuffled_accuracy:.1%} for rows held "
-        f"out at random. Expect the lower figure in service. Pass --time {shorten(latest.column)} to test by it."
+        f"{latest.accuracy:.1%} of the latest {latest.rows:,}, against {latest.shuffled_accuracy:.1%} for the same mix "
+        f"of classes held out at random. Expect the lower figure in service. Pass --time "
+        f"{shorten(latest.column, len(latest.column))} to test by it."
+    )
+
+
+def _test_is_worse(trained: Trained) -> str | None:
+    """Only where the test rows are of a later time or another file can they be unlike the training rows."""
+    time, test, usual = trained.parts.source.time, trained.test_answers, trained.out_of_fold_answers
+    if not ((time or trained.recipe.test is not None) and test and usual and (fall := accuracy_fall(test, usual))):
+        return None
+    rows = f"latest {len(test.labels):,} rows by {shorten(time)}" if trained.recipe.test is None else "test file's rows"
+    return (
+        f"The model is right on only {fall[0]:.1%} of the {rows}, against {fall[1]:.1%} for the same mix of classes "
+        "held out of the training rows. Check what changed between them, in the columns or in the labels."
     )

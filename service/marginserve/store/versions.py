@@ -26,6 +26,7 @@ from marginserve.store.state import NO_VERSIONS, Canary, State
 
 NAME_PATTERN = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")
 MODEL_FILE, MANIFEST_FILE = "model.joblib", "manifest.json"
+TESTED_FILE = "tested_model.joblib"  # Beside a refitted model: the fit that had not seen the test rows.
 STATE_FILE, CANARY_FILE = "state.json", "canary.json"
 RECIPES_FILE = "recipes.toml"  # Beside the models' folders.
 
@@ -59,6 +60,25 @@ def pack(model: Model, profile: Profile) -> bytes:
     from marginserve.store import plain_file  # joblib is slow to import, and many commands open no model.
 
     return plain_file.dumps(model_format.to_plain(model, profile))
+
+
+def _unpack(content: bytes, sha256: str, receipt: Receipt, title: str) -> tuple[Model, Profile]:
+    from marginserve.store import plain_file
+
+    try:
+        data = plain_file.loads(content)
+        saved_format = model_format.format_of(data)
+        if checksum(content) != sha256:
+            raise StoreError("it is damaged or was altered: its checksum differs from the manifest's")
+        if saved_format == 1:
+            data = format_1.migrate(data, receipt.options["missing"])
+        model, profile = model_format.from_plain(data)
+        _ = model.sample_prediction  # Scoring a row shows that the parts fit together.
+    except StoreError as error:
+        raise StoreError(f"{title} cannot be loaded: {error}.") from None
+    except Exception as error:  # A file can pass its checksum and still not hold together.
+        raise StoreError(f"{title} cannot be loaded: it is damaged ({error!r:.80}).") from None
+    return model, profile
 
 
 def checksum(content: bytes) -> str:
@@ -137,25 +157,15 @@ class Store:
         return receipt.format <= model_format.FORMAT and checksum(content) == receipt.model_sha256
 
     def load(self, name: str, version: int | None = None) -> Stored:
-        from marginserve.store import plain_file
-
         if version is None and (version := self.state(name).live) is None:
             raise ModelNotFoundError(f"{name} has no live version. `marginserve models activate` sets one.")
         content, receipt = self.read(name, version, MODEL_FILE), self.manifest(name, version, Receipt)
-        try:
-            data = plain_file.loads(content)
-            saved_format = model_format.format_of(data)
-            if checksum(content) != receipt.model_sha256:
-                raise StoreError("it is damaged or was altered: its checksum differs from the manifest's")
-            if saved_format == 1:
-                data = format_1.migrate(data, receipt.options["missing"])
-            model, profile = model_format.from_plain(data)
-            _ = model.sample_prediction  # Scoring a row shows that the parts fit together.
-        except StoreError as error:
-            raise StoreError(f"{name} version {version} cannot be loaded: {error}.") from None
-        except Exception as error:  # A file can pass its checksum and still not hold together.
-            raise StoreError(f"{name} version {version} cannot be loaded: it is damaged ({error!r:.80}).") from None
-        return Stored(name, version, model, profile, receipt)
+        title = f"{name} version {version}"
+        return Stored(name, version, *_unpack(content, receipt.model_sha256, receipt, title), receipt)
+
+    def load_tested(self, stored: Stored, sha256: str) -> Model:
+        content = self.read(stored.name, stored.version, TESTED_FILE)
+        return _unpack(content, sha256, stored.receipt, TESTED_FILE)[0]
 
     @contextmanager
     def next_version(self, name: str) -> Iterator[int]:

@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from marginserve.core.matrix import Ints
+from marginserve.core.matrix import Floats, Ints
 from marginserve.core.prediction import Label, Prediction
+from marginserve.errors import listing
 from marginserve.training import metrics
 from marginserve.training.metrics import Answers
 from marginserve.training.thresholds import Cuts
@@ -16,10 +17,10 @@ THRESHOLDS = (0.1, 0.3, 0.5, 0.7, 0.9)
 MAX_RANKED_CELLS = 2_000_000  # Past this many chances, the measures of ranking are taken on a sample of the rows.
 
 
-def answers_of(prediction: Prediction, labels: Ints) -> Answers:
+def answers_of(prediction: Prediction, labels: Ints, weights: Floats | None = None) -> Answers:
     """A model with no calibration has a single column, its scores."""
     chances = prediction.score[:, None] if prediction.probabilities is None else prediction.probabilities
-    return Answers(labels, prediction.class_index, chances)
+    return Answers.of(labels, prediction.class_index, chances, weights)
 
 
 def count_confusions(actual: Ints, predicted: Ints, class_count: int) -> Ints:
@@ -59,6 +60,7 @@ class Importance:
     feature: str
     log_loss_rise: float
     accuracy_drop: float
+    rows: int | None = None  # That it was measured on, each counted by what it stands for.
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,7 @@ class Latest:
     column: str
     rows: int
     accuracy: float
-    shuffled_accuracy: float
+    shuffled_accuracy: float  # For the latest rows' mix of classes.
 
 
 @dataclass(frozen=True)
@@ -106,7 +108,7 @@ def evaluate(answers: Answers, classes: tuple[Label, ...], confusion: Ints | Non
         return replace(
             result, auc=float(metrics.auc(some).mean()), average_precision=float(metrics.average_precision(some).mean())
         )
-    cuts = Cuts.of(answers.chances[:, 0], answers.labels == 0)
+    cuts = Cuts.of(answers.chances[:, 0], answers.labels == 0, answers.weights)
     return replace(
         result,
         auc=cuts.auc,
@@ -134,7 +136,7 @@ def evaluate_confusion(confusion: Ints, classes: tuple[Label, ...]) -> Evaluatio
     ]
     warnings = []
     if np.count_nonzero(predicted) == 1 and np.count_nonzero(actual) > 1:
-        warnings.append(one_class_warning(classes, int(np.argmax(predicted))))
+        warnings.append(never_predicted_warning(classes, np.array(actual), np.array(predicted)))
     return Evaluation(
         rows=rows,
         accuracy=sum(right) / rows,
@@ -148,15 +150,22 @@ def evaluate_confusion(confusion: Ints, classes: tuple[Label, ...]) -> Evaluatio
     )
 
 
-def one_class_warning(classes: tuple[Label, ...], predicted: int) -> str:
-    return f"The model only ever predicts one class, {classes[predicted]!r}. {rare_class_remedy(classes)}"
+def never_predicted_warning(classes: tuple[Label, ...], actual: Floats | Ints, predicted: Ints) -> str:
+    """Given how many rows have each class, and how many were given it."""
+    missed = np.flatnonzero((actual > 0) & (predicted == 0))
+    if len(missed) == len(classes) - 1:
+        start = f"The model only ever predicts one class, {classes[int(predicted.argmax())]!r}."
+    else:
+        start = f"The model never predicts {listing([classes[at] for at in missed])} on held-out rows."
+    return f"{start} {missed_class_advice(actual, missed)}"
 
 
-def rare_class_remedy(classes: tuple[Label, ...]) -> str:
-    """A threshold needs two classes."""
-    return (
-        f"Try --class-weight balanced, or {'--threshold' if len(classes) == 2 else 'merge rare classes with others'}."
-    )
+def missed_class_advice(rows: Floats | Ints, missed: Ints) -> str:
+    """A class counts as rare with under half of an even share of the rows. A threshold needs two classes."""
+    is_rare = 2 * len(rows) * rows[missed].max() < rows.sum()
+    cause = "too rare to name with confidence" if is_rare else "too like the others in these features"
+    remedies = "--threshold" if len(rows) == 2 else "merge classes that belong together"
+    return f"Try --class-weight balanced, or {remedies}: what it misses is {cause}."
 
 
 def _share(part: int, whole: int) -> float | None:

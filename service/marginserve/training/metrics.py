@@ -5,7 +5,7 @@ models are compared by the differences of their credits on the same rows.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -24,45 +24,54 @@ class Answers(NamedTuple):
     labels: Ints
     winners: Ints
     chances: Floats  # With a column for each class. To rank two classes, any scores in the first column will do.
+    weights: Floats  # What each row stands for. Only a sample that favours rare classes has any but 1.
 
     @classmethod
-    def of_labels(cls, labels: Ints, winners: Ints) -> "Answers":
-        """Enough for the measures in OF_LABELS."""
-        return cls(labels, winners, np.empty((len(labels), 0)))
+    def of(cls, labels: Ints, winners: Ints, chances: Floats | None = None, weights: Floats | None = None) -> "Answers":
+        """With no chances, it serves the measures in OF_LABELS."""
+        chances = np.empty((len(labels), 0)) if chances is None else chances
+        return cls(labels, winners, chances, np.ones(len(labels)) if weights is None else weights)
+
+    @classmethod
+    def joined(cls, parts: Iterable["Answers"]) -> "Answers":
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
     def take(self, rows: Ints | Mask) -> "Answers":
-        return Answers(self.labels[rows], self.winners[rows], self.chances[rows])
+        return Answers._make(values[rows] for values in self)
 
 
 def accuracy(answers: Answers) -> Floats:
-    return np.asarray((answers.winners == answers.labels).astype(np.float64))
+    return _weighted_mean(answers.winners == answers.labels, answers.weights)
 
 
 def balanced_accuracy(answers: Answers) -> Floats:
-    present = np.flatnonzero(np.bincount(answers.labels))
-    return _average([_mean_among(answers.winners == label, answers.labels == label) for label in present])
+    return _average([_class_recall(answers, label) for label in np.unique(answers.labels).tolist()])
 
 
 def log_loss(answers: Answers) -> Floats:
-    """Negated."""
-    return np.log(np.maximum(answers.chances[np.arange(len(answers.labels)), answers.labels], LEAST_CHANCE))
+    """Negated, so that higher is better."""
+    chances = answers.chances[np.arange(len(answers.labels)), answers.labels]
+    return _weighted_mean(np.log(np.maximum(chances, LEAST_CHANCE)), answers.weights)
 
 
 def auc(answers: Answers) -> Floats:
     def of_class(label: int) -> Floats:
         is_own, values = answers.labels == label, answers.chances[:, label]
+        own, others = answers.weights * is_own, answers.weights * ~is_own
+        ranks = np.unique(values, return_inverse=True)[1]
         # For each row, the share of the other side's rows that it is ranked rightly against (DeLong's placements).
-        beaten = np.where(is_own, _share_below(values, values[~is_own]), 1 - _share_below(values, values[is_own]))
-        return np.asarray(_mean_among(beaten, is_own) + _mean_among(beaten, ~is_own) - beaten[is_own].mean())
+        beaten = np.where(is_own, _share_below(ranks, others), 1 - _share_below(ranks, own))
+        return np.asarray(_weighted_mean(beaten, own) + _weighted_mean(beaten, others) - beaten @ own / own.sum())
 
     return _over_classes(answers, of_class, 0.5)
 
 
 def average_precision(answers: Answers) -> Floats:
     def of_class(label: int) -> Floats:
-        is_own, values = answers.labels == label, answers.chances[:, label]
-        hits, named = (len(pool) - np.sort(pool).searchsorted(values) for pool in (values[is_own], values))
-        return _mean_among(hits / named, is_own)
+        own = answers.weights * (answers.labels == label)
+        ranks = np.unique(-answers.chances[:, label], return_inverse=True)[1]
+        hits, named = (np.bincount(ranks, weights).cumsum() for weights in (own, answers.weights))
+        return _weighted_mean((hits / named)[ranks], own)
 
     return _over_classes(answers, of_class, 0.0)
 
@@ -70,23 +79,21 @@ def average_precision(answers: Answers) -> Floats:
 def f1(answers: Answers) -> Floats:
     def of_class(label: int) -> Floats:
         is_own, is_named = answers.labels == label, answers.winners == label
-        hits, sizes = 2.0 * (is_own & is_named), 1.0 * is_own + is_named
-        value = hits.sum() / sizes.sum()
-        return np.asarray(value + (hits - value * sizes) / sizes.mean())
+        return _weighted_mean(is_own & is_named, answers.weights * (1.0 * is_own + is_named))
 
     return _over_classes(answers, of_class, 0.0)
 
 
 def recall(answers: Answers) -> Floats:
-    return _over_classes(answers, lambda label: _mean_among(answers.winners == label, answers.labels == label), 0.0)
+    return _over_classes(answers, lambda label: _class_recall(answers, label), 0.0)
 
 
 def precision(answers: Answers) -> Floats:
     """0 for a class that is never named."""
 
     def of_class(label: int) -> Floats:
-        is_named = answers.winners == label
-        return _mean_among(answers.labels == label, is_named) if is_named.any() else np.zeros(len(is_named))
+        named = answers.weights * (answers.winners == label)
+        return _weighted_mean(answers.labels == label, named) if named.any() else np.zeros(len(named))
 
     return _over_classes(answers, of_class, 0.0)
 
@@ -120,13 +127,18 @@ def _average(by_class: list[Floats]) -> Floats:
     return np.asarray(sum(by_class) / len(by_class))
 
 
-def _mean_among(values: Floats | Mask, among: Mask) -> Floats:
-    mean = values[among].mean()
-    return np.asarray(mean + among * (values - mean) / among.mean())
+def _class_recall(answers: Answers, label: int) -> Floats:
+    return _weighted_mean(answers.winners == label, answers.weights * (answers.labels == label))
 
 
-def _share_below(values: Floats, pool: Floats) -> Floats:
-    """A tie counts half."""
-    ordered, order, shares = np.sort(pool), np.argsort(values), np.empty(len(values))  # Sorted look-ups are quicker.
-    shares[order] = (ordered.searchsorted(values[order]) + ordered.searchsorted(values[order], "right")) / 2 / len(pool)
-    return shares
+def _weighted_mean(values: Floats | Mask, weights: Floats) -> Floats:
+    """As a credit for each row."""
+    shares = weights / weights.mean()
+    mean = np.mean(values * shares)
+    return np.asarray(values * shares + mean * (1 - shares))
+
+
+def _share_below(ranks: Ints, weights: Floats) -> Floats:
+    """For each row, the share of all the weight that lower rows have. A tie counts half."""
+    by_rank = np.bincount(ranks, weights)
+    return np.asarray((by_rank.cumsum() - by_rank / 2)[ranks] / by_rank.sum())

@@ -1,4 +1,4 @@
-"""Rows that are the same. A copy among the training rows would make its twin too easy a test."""
+"""Rows that are the same, or nearly. A copy among the training rows would make its twin too easy a test."""
 
 from typing import Any, NamedTuple, TypeAlias
 
@@ -29,7 +29,7 @@ class Copies(NamedTuple):
 
 def find_copies(dataset: Dataset) -> Copies | None:
     """There are none if the features allow so few different rows that repeats are natural."""
-    values = dataset.features.hashable_values(dataset.rows)
+    values = dataset.features.copy_keys(dataset.rows)
     hashes, rows = value_hashes(values), np.arange(len(dataset))
     repeats = _count_repeats(hashes)
     is_all_text = dataset.features.kinds == (dataset.features.text,)  # Chance alone does not write a text twice.

@@ -1,6 +1,7 @@
 """Seeded ways to hold rows out. A group of rows stays on one side, and every class keeps a training row."""
 
-from typing import TypeAlias
+from dataclasses import replace
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -11,6 +12,13 @@ Split: TypeAlias = tuple[Ints, Ints]  # The rows to train on, and those held out
 
 # With times, the folds hold out this much of the rows between them, and the last trains on the rest.
 FOLDED_SHARE = 0.75
+# In a sample, a class keeps at least this part of an even share of the rows, or all that it has.
+LEAST_OF_EVEN_SHARE = 0.1
+
+
+class Sample(NamedTuple):
+    rows: Ints  # Ascending.
+    dataset: Dataset
 
 
 def hold_out(dataset: Dataset, fraction: float, seed: int) -> Split:
@@ -47,16 +55,26 @@ def make_folds(dataset: Dataset, count: int, seed: int) -> list[Split]:
     return _cut(dataset, [(fold_of != fold, fold_of == fold) for fold in range(count)])
 
 
-def sample(dataset: Dataset, limit: int, seed: int) -> Ints:
-    """About `limit` rows, ascending. A rare class keeps at least a few."""
-    if len(dataset) <= limit:
-        return np.arange(len(dataset))
-    lots = np.random.default_rng(seed + 2).random(len(dataset))
-    is_drawn = lots < limit / len(dataset)
-    for label in np.flatnonzero(np.bincount(dataset.labels[is_drawn], minlength=len(dataset.classes)) < 5):
-        members = np.flatnonzero(dataset.labels == label)
-        is_drawn[members[np.argsort(lots[members])[:5]]] = True
-    return np.flatnonzero(is_drawn)
+def sample(dataset: Dataset, limit: int, seed: int, among: Ints | None = None) -> Sample:
+    """About `limit` rows. As in a case-control study, a rare class is drawn more often, and weighted down."""
+    labels = dataset.labels if among is None else dataset.labels[among]
+    if len(labels) <= limit:
+        return Sample(np.arange(len(labels)), dataset) if among is None else Sample(among, dataset.take(among))
+    counts, usual_rate = np.maximum(np.bincount(labels, minlength=len(dataset.classes)), 1), limit / len(labels)
+    least = max(5, int(LEAST_OF_EVEN_SHARE * limit / len(counts)))
+    lots = np.random.default_rng(seed + 2).random(len(labels))
+    is_drawn, rates = lots < usual_rate, np.full(len(counts), usual_rate)
+    for label in np.flatnonzero(np.bincount(labels[is_drawn], minlength=len(counts)) < least):
+        members = np.flatnonzero(labels == label)
+        is_drawn[members[np.argsort(lots[members])[:least]]] = True
+        rates[label] = min(1, least / counts[label])
+    rows = np.flatnonzero(is_drawn) if among is None else among[is_drawn]
+    drawn = dataset.take(rows)
+    if (rates == usual_rate).all():
+        return Sample(rows, drawn)
+    # The smaller of the two largest classes sets how much there is to learn from, so its rows keep their weight.
+    weights = rates[np.argsort(counts)[-2]] / rates
+    return Sample(rows, replace(drawn, sampling_weights=drawn.stands_for * weights[drawn.labels]))
 
 
 def _cut(dataset: Dataset, masks: list[tuple[Mask, Mask]]) -> list[Split]:

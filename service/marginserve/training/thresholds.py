@@ -6,22 +6,24 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from marginserve.core.calibration import Curve
-from marginserve.core.matrix import Floats, Ints, Mask
+from marginserve.core.matrix import Floats, Mask
 from marginserve.errors import FitError
+
+LEAST_HITS = 5  # Among fewer rows, luck alone can give any precision.
 
 
 class Cuts(NamedTuple):
     """For each distinct value, from the highest down: what calling the rows at or above it positive does."""
 
     values: Floats
-    named: Ints
-    hits: Ints
+    named: Floats  # Rows, each counted by its weight.
+    hits: Floats
 
     @classmethod
-    def of(cls, values: Floats, is_positive: Mask) -> Self:
+    def of(cls, values: Floats, is_positive: Mask, weights: Floats) -> Self:
         order = np.argsort(-values)
         last = np.flatnonzero(np.diff(values[order], append=-np.inf))
-        return cls(values[order][last], last + 1, np.cumsum(is_positive[order], dtype=np.int64)[last])
+        return cls(values[order][last], weights[order].cumsum()[last], (weights * is_positive)[order].cumsum()[last])
 
     @property
     def precision(self) -> Floats:
@@ -29,12 +31,12 @@ class Cuts(NamedTuple):
 
     @property
     def recall(self) -> Floats:
-        return self.hits / max(1, self.hits[-1])
+        return self.hits / (self.hits[-1] or 1)
 
     @property
     def false_alarms(self) -> Floats:
         """The share of the negative rows that are called positive."""
-        return (self.named - self.hits) / max(1, self.named[-1] - self.hits[-1])
+        return (self.named - self.hits) / (self.named[-1] - self.hits[-1] or 1)
 
     @property
     def auc(self) -> float:
@@ -49,14 +51,13 @@ class Cuts(NamedTuple):
         return float(np.interp(share * self.named[-1], np.append(0, self.named), np.append(0, self.recall)))
 
 
-def choose_threshold(wanted: str, curve: Curve, scores: Floats, is_positive: Mask) -> float:
-    """The score to cut at. `wanted` is a chance, or recall=R or precision=P, to be reached on these rows."""
+def choose_threshold(wanted: str, curve: Curve, cuts: Cuts) -> float:
+    """The score to cut at. `wanted` is a chance, or recall=R or precision=P, to be reached by one of the `cuts`."""
     measure, _, number = wanted.rpartition("=")
     if not measure:
         return curve.score_at(float(number))
-    cuts = Cuts.of(scores, is_positive)
-    reached = cuts.recall if measure == "recall" else cuts.precision
-    enough = np.flatnonzero(reached >= float(number))
+    reached = cuts.recall if measure == "recall" else cuts.precision * (cuts.hits >= min(LEAST_HITS, cuts.hits[-1] / 2))
+    enough = np.flatnonzero(reached >= float(number) - 1e-12)
     if not enough.size:
         best = math.floor(1000 * reached.max(initial=0)) / 10  # Rounded up, it could read as enough.
         raise FitError(

@@ -210,6 +210,21 @@ class Features(Record):
     def blank(self) -> Encoded:
         return Encoded([kind.blank() for kind in self.kinds])
 
+    def mixed(self, rows: Encoded, others: Encoded, name: str) -> Encoded:
+        """A copy of `rows` in which one feature is that of `others`, which has as many."""
+        if self.sparse:
+            column = int(name) - self.sparse.first_index
+            own, other = rows.parts[0].copy(), others.parts[0].copy()
+            own.data[own.indices == column], other.data[other.indices != column] = 0, 0
+            return Encoded([own + other])
+        kinds = zip(self.kinds, rows.parts, others.parts, strict=True)
+        return Encoded(
+            [
+                kind.mixed(own, other, kind.names.index(name)) if name in kind.names else own
+                for kind, own, other in kinds
+            ]
+        )
+
     # From encoded rows to vectors.
 
     def for_classes(self, count: int) -> Self:
@@ -263,10 +278,16 @@ class Features(Record):
 
     def hashable_values(self, rows: Encoded) -> Matrix:
         """A number for each feature, in the model's order, that is the same in every file with the same value."""
-        found = [kind.hashable_values(part) for kind, part in zip(self.kinds, rows.parts, strict=True)]
+        return self._in_order([kind.hashable_values(part) for kind, part in zip(self.kinds, rows.parts, strict=True)])
+
+    def copy_keys(self, rows: Encoded) -> Matrix:
+        """Likewise, but the same for a value and a slightly altered copy of it."""
+        return self._in_order([kind.copy_keys(part) for kind, part in zip(self.kinds, rows.parts, strict=True)])
+
+    def _in_order(self, found: list[Matrix]) -> Matrix:
         if len(found) == 1:
             return found[0]
-        values = np.empty((len(rows), self.count))
+        values = np.empty((found[0].shape[0], self.count))
         for own, part in zip(self.layouts[self.count], found, strict=True):
             values[:, own] = dense(part)
         return values

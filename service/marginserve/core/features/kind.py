@@ -130,6 +130,10 @@ class Kind(Record, ABC):
     def hashable_values(self, part: Part) -> Matrix:
         """A number for each cell, which is the same in every file that holds the same value."""
 
+    def copy_keys(self, part: Part) -> Matrix:
+        """A number for each cell, which a slightly altered copy of it shares. It is never saved."""
+        return self.hashable_values(part)
+
     @abstractmethod
     def summarise(self, part: Part) -> Summary: ...
 

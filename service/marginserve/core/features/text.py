@@ -197,6 +197,9 @@ class Texts(Kind):
         sums = [zlib.crc32(text.encode(errors="surrogatepass")) for text in part.texts.flat]
         return np.asarray(text_lengths(part.texts) * 2.0**32 + np.reshape(sums, part.shape))
 
+    def copy_keys(self, part: Passages) -> Matrix:
+        return np.concatenate([Block(part.texts[run]).wording_hashes() for run in part.runs()]).reshape(part.shape)
+
     def summarise(self, part: Passages) -> Summary:
         """The hashes of the common words with how many rows have each, and the bins of `_familiarity`."""
         cells, words = _openings(part.texts)

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from marginserve.core.matrix import Ints
+from marginserve.core.matrix import Floats, Ints
 
 Table: TypeAlias = NDArray[Any]  # Of strings, with the shape (rows, features).
 Hashes: TypeAlias = NDArray[Any]  # Unsigned, of 32 bits. Their arithmetic wraps round.
@@ -24,6 +24,7 @@ BUCKET_BITS = 22
 BUCKETS = 2**BUCKET_BITS
 BLOCK_ROWS = 2 ** (32 - BUCKET_BITS)
 BLOCK_CHARACTERS = 2**15  # The arrays of such a block stay in the cache.
+SENTENCE_WORDS = 4  # With fewer, as in a shop's name and a reference, equal words do not make one text a copy.
 
 SPACE, SYMBOL, UNSPACED, LETTER = range(4)  # Digits and accents count as letters.
 # Each range runs up to the next one's start.
@@ -135,6 +136,19 @@ class Block:
         holders = [self.word_starts.searchsorted(at + 2, "right") - 1 for _, at in pieces]
         keys = [keys for keys, _ in (*word_terms, *pieces)]
         return np.concatenate(keys * 2), np.concatenate([*firsts, *holders, *lasts, *holders])
+
+    def wording_hashes(self) -> Floats:
+        """For each cell, a hash that ignores spacing and case.
+
+        In a sentence it also ignores symbols and words with a digit, such as a reference number.
+        """
+        digits = np.append(0, np.cumsum((self._codes >= ord("0")) & (self._codes <= ord("9"))))
+        is_plain = (digits[self.word_stops] == digits[self.word_starts]) & (self.sorts[self.word_starts] != SYMBOL)
+        is_sentence = np.bincount(self.word_cells, is_plain, len(self._spans)) >= SENTENCE_WORDS
+        counted = is_plain | ~is_sentence[self.word_cells]
+        # Their sums agree by chance far less often than sums of the hashes would.
+        squares = np.square(self.word_hashes, dtype=np.uint64) >> 20
+        return np.bincount(self.word_cells, counted * squares, len(is_sentence)).astype(np.float64)
 
     def _word_terms(self) -> list[tuple[Hashes, Ints]]:
         """Words, neighbours, and neighbours but one: their keys, and the place of each one's first word."""

@@ -88,6 +88,12 @@ class Spellings:
             self.notes.append(f"In {column}, kept {listing(list(dict.fromkeys(apart)), 6)} apart, as the data does.")
 
 
+def column_named(wanted: str, present: Sequence[str]) -> str:
+    """What a user gives may also be a position from 1."""
+    is_position = wanted not in present and wanted.isdecimal() and 1 <= int(wanted) <= len(present)
+    return present[int(wanted) - 1] if is_position else wanted
+
+
 def find_columns(wanted: Sequence[str], present: Sequence[str]) -> list[int]:
     """Where each wanted name is: spelled exactly, or else but for case and surrounding spaces."""
     matches = match_columns(wanted, present)

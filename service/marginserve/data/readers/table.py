@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from marginserve.core.raw.spelling import GAP_WORDS, find_columns
+from marginserve.core.raw.spelling import GAP_WORDS, column_named, find_columns
 from marginserve.data.readers.batch import TableBatch
 from marginserve.errors import DataError
 
@@ -38,14 +38,7 @@ class Table(ABC):
         yield self.whole(spelled, keep_blank)
 
     def named(self, wanted: Sequence[str]) -> list[str]:
-        """What a user gives may also be a position from 1."""
-        count = len(self.names)
-        return [
-            self.names[int(name) - 1]
-            if name not in self.names and name.isdecimal() and 1 <= int(name) <= count
-            else name
-            for name in wanted
-        ]
+        return [column_named(name, self.names) for name in wanted]
 
     def positions(self, wanted: Sequence[str]) -> list[int]:
         try:

@@ -11,9 +11,7 @@ from marginserve.data.dataset import Dataset
 from marginserve.release.column_order import by_each_column
 from marginserve.release.gate.scorecard import Scorecard, measures_of
 from marginserve.release.trained import Trained
-from marginserve.release.warnings import held_out_answers
-
-LEAST_CLASS_ROWS = 12  # With fewer in a class, or outside it, a column can single it out by luck.
+from marginserve.release.warnings import LEAST_CLASS_ROWS
 
 
 class Clue(NamedTuple):
@@ -37,9 +35,9 @@ class Candidate:
 
     @classmethod
     def of(cls, trained: Trained) -> Self:
-        model, profile, answers = trained.model, trained.profile(), held_out_answers(trained)
+        model, profile, answers = trained.model, trained.profile(), trained.held_out_answers
         scorecard = None if answers is None else Scorecard.of(answers, len(model.classes), measures_of(model))
-        return cls(trained, profile, scorecard, _clues(trained.sample, profile.watched_names(model.features)))
+        return cls(trained, profile, scorecard, _clues(trained.parts.sample, profile.watched_names(model.features)))
 
     @property
     def doubt_left(self) -> dict[str, float]:

@@ -1,146 +1,138 @@
-"""Whether the new rows look like a broken export, beside the profile that the live version kept of its own.
+"""Whether a column has changed its unit, its coding or its source, so that callers and the file now disagree.
 
-Drift moves a column within sight of where it was. These signs are of a change of unit, of coding or of source.
+A column is judged by its effect. It must matter to a model, it must have changed, and the live model must have lost
+by it. Where the world has merely moved, as a temperature does with the seasons, the live model keeps up.
 """
 
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from marginserve.core.binning import ODD_BIN
-from marginserve.core.features.kind import Kind
-from marginserve.core.features.numbers import Numbers
-from marginserve.core.features.text import Texts
-from marginserve.core.matrix import Floats, Ints, dense
-from marginserve.data.readers.batch import sound_rows
-from marginserve.errors import shorten
+from marginserve.core.features.features import Encoded
+from marginserve.data.dataset import Dataset
+from marginserve.data.scored import predict_sound_rows
+from marginserve.errors import listing, shorten
 from marginserve.release.gate.candidate import Candidate
 from marginserve.release.gate.incumbent import Incumbent
+from marginserve.release.gate.movement import LEAST_ROWS, compare_columns
+from marginserve.release.gate.quality import LEAST_DROP
+from marginserve.release.gate.scorecard import Drop, Scorecard, figure, named, shown
+from marginserve.training.evaluation import Importance, answers_of
+from marginserve.training.importance import measure_importance
+from marginserve.training.metrics import Answers, credits
 
-FAR_FEWER = 3  # Times.
-LEAST_ROWS = 30
 MAX_NAMED = 5
-NARROWER = 5  # Times.
-BY_LUCK = 1e-6  # A table has many columns, and each is tried.
+# A model relies on a column if shuffling it raises the log loss by this share, and by this much summed over the rows.
+# Chance seldom gives an idle column both.
+RELIANCE, RELIANCE_BY_CHANCE = 0.04, 7.0
+MOVED, TRANSFORMED = 0.1, 0.4  # Shares of the rows that would have to change bins, beyond what chance gives.
+WORTH_LEFT = 1 / 3  # With less of its importance left, a column has stopped helping the live model.
+SHARED_ROWS = 0.25  # With this share of its rows in the live version's too, a file has only grown or slid.
+WELL_BEHIND = 0.1  # A share of the new model's log loss or, with no probabilities, of its errors.
 
 
-class Column(NamedTuple):
-    values: Floats  # Of the new rows, without the gaps. For a category or a text, their hashes.
-    usual: dict[str, Any]  # What the live version tells callers of it.
-    categories: int  # That the live version knows.
-    counts: tuple[Ints, Ints] | None  # The live version's rows and the new ones, by bin. None if it is not watched.
+class Changes(NamedTuple):
+    """The gate's reasons, and the names of columns that have not moved but now relate to the labels otherwise."""
+
+    reasons: list[str]
+    recoded: list[str]
 
 
-def too_few_rows(new: Candidate, live: Incumbent) -> list[str]:
-    rows, before = len(new.trained.train), live.manifest.data.train_rows if live.manifest else 0
-    if FAR_FEWER * rows >= before:
-        return []
-    return [f"It has far fewer rows to train on: {rows:,} against the live {before:,}. Check that the data is whole."]
+def changed_columns(new: Candidate, live: Incumbent) -> Changes:
+    model, card = live.stored.model, new.scorecard
+    if model.features.sparse or card is None or len(live.readable_sample) < LEAST_ROWS:
+        return Changes([], [])
+    columns = compare_columns(live.stored.profile, live.readable_sample)
+    old_worth = _relied_on(live.manifest.importance, live.record, live.manifest.data.test_rows) if live.manifest else {}
+    new_worth = _relied_on(new.trained.importance, card, 0)
+    worth = {name: max(old_worth.get(name, 0), new_worth.get(name, 0)) for name in columns}
+    shared_worth = {name: min(old_worth.get(name, 0), new_worth.get(name, 0)) for name in columns}
+    # A week's number that rolls on can upset the live model, which would then blame the other columns.
+    idle = [name for name, column in columns.items() if column.moved > MOVED and not worth[name]]
+    rows, answers = _live_answers(live, idle)
+    lag = _lag(card, live, answers)
+    is_behind = lag is not None and lag.is_a_rise(0, errors=2)
+    has_only_grown = _has_learned_old_and_new_rows(card, live)
+
+    def has_lost(name: str, importance: float) -> bool:
+        """Whether the column has stopped helping the live model."""
+        if not (importance and len(rows)):
+            return bool(importance)
+        return measure_importance([(model, rows)], [name])[0].log_loss_rise < WORTH_LEFT * importance
+
+    def has_moved(name: str) -> bool:
+        column = columns[name]
+        if not worth[name]:  # A version with no probabilities recorded no importance, so this may have mattered.
+            return column.has_gone_constant and not model.decision.calibration
+        if has_only_grown and column.may_have_drifted:
+            return False
+        if column.is_degraded:  # The new model may have lost it too, and then there is no lag.
+            return lag is not None or has_lost(name, old_worth.get(name, 0))
+        if column.moved > TRANSFORMED:
+            return lag is not None or has_lost(name, shared_worth[name])
+        return is_behind and column.moved > MOVED
+
+    moved = sorted(filter(has_moved, columns), key=lambda name: -worth[name])
+    # Codes with equal shares can swap places and not move.
+    recoded = [name for name in columns if has_lost(name, shared_worth[name])] if is_behind and not moved else []
+    effect = "The live model relied on it"
+    if lag:
+        figures = f"{named(lag.measure, lag.live)} against {shown(lag.measure, lag.new)}"
+        effect = f"On the new rows the live model falls behind, with {figures}"
+    changes = [f"{shorten(name)} {columns[name].describe()}" for name in moved[:MAX_NAMED]]
+    changes += [f"The meaning of {listing(recoded, MAX_NAMED)} seems to have changed"] * bool(recoded)
+    reasons = [f"{change}. {effect}. Check how it was exported, and what callers send." for change in changes]
+    reasons += [f"{len(moved) - MAX_NAMED:,} more columns have changed too."] * (len(moved) > MAX_NAMED)
+    return Changes(reasons, recoded)
 
 
-def changed_columns(new: Candidate, live: Incumbent) -> list[str]:
-    features, profile = live.stored.model.features, live.stored.profile
-    if features.sparse:
-        return []
-    rows, faults = new.trained.raw_sample.read(features.with_nullable(features.names))
-    rows = rows[sound_rows(len(rows), faults)]
-    if len(rows) < LEAST_ROWS:
-        return []
-    both_counts = zip(profile.counts, profile.count_features(features, rows), strict=False)
-    counts, usual = dict(zip(profile.watched_names(features), both_counts, strict=True)), profile.usual(features)
-    changes = {}
-    for kind, part in zip(features.kinds, rows.parts, strict=True):
-        values, gaps = dense(kind.hashable_values(part)), kind.gaps(part)
-        for at, name in enumerate(kind.names):
-            categories = len(kind.describe(at).get("categories", ()))
-            column = Column(values[~gaps[:, at], at], usual[name], categories, counts.get(name))
-            if change := _change(column, kind):
-                changes[name] = change
-    reasons = [
-        f"{shorten(name)} {change}. Check how it was exported." for name, change in list(changes.items())[:MAX_NAMED]
-    ]
-    return reasons + [f"{len(changes) - MAX_NAMED:,} more columns have changed too."] * (len(changes) > MAX_NAMED)
+def _has_learned_old_and_new_rows(card: Scorecard, live: Incumbent) -> bool:
+    """A growing or sliding file still has the live version's rows, so its units are those that callers send.
 
-
-def _change(column: Column, kind: Kind) -> str | None:
-    """The most telling sign."""
-    of_kind = _of_numbers(column) if isinstance(kind, Numbers) else _of_others(column, isinstance(kind, Texts))
-    return _emptied(column) or of_kind or _piled_up(column)
-
-
-def _emptied(column: Column) -> str | None:
-    if column.counts is None:
-        return None
-    before, now = (counts[ODD_BIN] / counts.sum() for counts in column.counts)
-    # Where many categories had a row or two, new ones are to be expected at up to that rate.
-    expected = before + column.categories / column.counts[0].sum()
-    is_wholly_lost = now == 1 and expected < 0.8
-    if now - expected < 0.5 and not is_wholly_lost:
-        return None
-    return f"is a gap or a value never seen in {now:.0%} of the rows, against the live {before:.0%}"
-
-
-def _of_numbers(column: Column) -> str | None:
-    values, typical, (low, high) = column.values, column.usual["typical"], column.usual["range"]
-    if len(values) < LEAST_ROWS:
-        return None
-    before = f"ran from {low:.4g} to {high:.4g} in the live version's rows"
-    if _has_gone_constant(column) or (not np.ptp(values) and values[0] != typical):
-        return f"has gone constant: it is always {values[0]:.4g}, and {before}"
-    new_low, middle, new_high = np.quantile(values, [0.01, 0.5, 0.99])
-    unusual = np.count_nonzero(values != middle)  # Most of a column may be zeros, which no change of unit moves.
-    width = high - low
-    far = np.count_nonzero((values < low - width) | (values > high + width))
-    # The range left out 2% of the live rows. It has no width for a flag that was seldom set, and may now be set more.
-    share_allowed = 0.04 if width else 0.5
-    has_left = far > max(unusual / 4, 10 + share_allowed * len(values))
-    has_shrunk = (NARROWER * (new_high - new_low) < width and _moved_share(column) > 0.4) or (
-        NARROWER * np.ptp(values) < width and unusual >= LEAST_ROWS and len(values) >= 500
-    )
-    if not (has_left or has_shrunk):
-        return None
-    return f"has changed beyond recognition: it runs from {new_low:.4g} to {new_high:.4g}, and {before}"
-
-
-def _of_others(column: Column, is_text: bool) -> str | None:
-    if column.counts is None or len(column.values) < LEAST_ROWS:
-        return None
-    if _has_gone_constant(column):
-        before, now = column.counts
-        share = before[now[:ODD_BIN].argmax()] / before.sum()
-        return f"has gone constant: every row has one value, against at most {share:.0%} of the live version's"
-    # How familiar a text's words are moves less with the seasons than the shares of categories do.
-    if (moved := _moved_share(column)) > (0.5 if is_text else 0.7):
-        return f"has changed beyond recognition: {moved:.0%} of the rows would have to change to match the live ones"
-    return None
-
-
-def _piled_up(column: Column) -> str | None:
-    """As when a default is written for most of the rows. A common value that merely moves, as a fee may, is drift."""
-    if column.counts is None or _moved_share(column) < 0.5:
-        return None
-    before = column.counts[0][:ODD_BIN]
-    share = np.unique(column.values, return_counts=True)[1].max() / len(column.values)
-    if share - (most := before.max() / before.sum()) < 0.5:
-        return None
-    return f"has gone nearly constant: {share:.0%} of its values are one, against at most {most:.0%} of the live ones"
-
-
-def _has_gone_constant(column: Column) -> bool:
-    """A column that seldom varied may have one value by luck."""
-    if column.counts is None or np.ptp(column.values):
+    If its newest rows had others, the mixture would cost the new model some of its skill.
+    """
+    if live.shared_rows < SHARED_ROWS or live.record is None or "auc" not in live.record.figures.keys() & card.figures:
         return False
-    before, now = (counts[:ODD_BIN] for counts in column.counts)
-    exceptions = before.sum() - before[now.argmax()]
-    # The chance that all the exceptions would fall among the live rows, if both sets of rows were alike.
-    return bool((before.sum() / max(1, before.sum() + now.sum())) ** exceptions < BY_LUCK)
+    return not Drop.between("auc", live.record.figures["auc"], card.figures["auc"]).exceeds(LEAST_DROP, errors=2)
 
 
-def _moved_share(column: Column) -> float:
-    """The share of the values that would have to change bins to be spread as the live version's were."""
-    if column.counts is None:
-        return 0.0
-    before, now = (counts[:ODD_BIN] for counts in column.counts)
-    if min(before.sum(), now.sum()) < LEAST_ROWS:
-        return 0.0
-    return float(np.abs(before / before.sum() - now / now.sum()).sum() / 2)
+def _relied_on(importance: list[Importance], card: Scorecard | None, test_rows: int) -> dict[str, float]:
+    """Each feature that a version relies on, with its importance. Release 0.2.0 measured that on the `test_rows`."""
+    if card is None or "log_loss" not in card.figures:
+        return {}
+    least = RELIANCE * card.figures["log_loss"].value
+    return {
+        each.feature: each.log_loss_rise
+        for each in importance
+        if each.log_loss_rise > max(least, RELIANCE_BY_CHANCE / (each.rows or test_rows or card.rows / 5))
+    }
+
+
+def _live_answers(live: Incumbent, idle: list[str]) -> tuple[Dataset, Answers]:
+    """The new rows that it can score, given its typical value in the `idle` columns and for gaps that it refuses."""
+    model, sample = live.stored.model, live.readable_sample
+    features, rows, count = sample.features, sample.rows, len(sample)
+    typical = features.encode({name: each["typical"] for name, each in live.stored.profile.usual(features).items()})
+    both = Encoded.joined([rows, typical])
+    for kind, part in zip(model.features.kinds, sample.rows.parts, strict=True):
+        is_replaced = (kind.gaps(part) & ~np.array(kind.nullable)) | [name in idle for name in kind.names]
+        for at in np.flatnonzero(is_replaced.any(axis=0)):
+            rows = features.mixed(rows, both[np.where(is_replaced[:, at], count, np.arange(count))], kind.names[at])
+    prediction, scored = predict_sound_rows(model, rows, [])
+    sample = replace(sample, rows=rows).take(scored)
+    return sample, answers_of(prediction, sample.labels, sample.stands_for)
+
+
+def _lag(card: Scorecard, live: Incumbent, answers: Answers) -> Drop | None:
+    """The live model's figure for its `answers` beside the new model's, if it is well behind, though perhaps by luck.
+
+    It is not blamed for a change in the classes' shares alone.
+    """
+    model = live.stored.model
+    measure = "log_loss" if model.decision.calibration else "accuracy"
+    if (ours := card.figures.get(measure)) is None or not len(answers.labels):
+        return None
+    theirs = (figure(credits(measure, each, len(model.classes))) for each in (answers, live.reweighted(answers)))
+    lag = max((Drop.between(measure, each, ours) for each in theirs), key=lambda drop: drop.size)
+    return lag if -lag.size > WELL_BEHIND * (ours.value if measure == "log_loss" else 1 - ours.value) else None

@@ -3,8 +3,7 @@
 from marginserve.option_types import Floors
 from marginserve.release.gate.candidate import Candidate
 from marginserve.release.gate.incumbent import Incumbent
-from marginserve.release.gate.scorecard import Scorecard, figure, measures_of, named, shown
-from marginserve.training.evaluation import answers_of
+from marginserve.release.gate.scorecard import Scorecard, figure, named, shown
 from marginserve.training.metrics import credits
 
 ROUNDING = 1e-9
@@ -18,10 +17,9 @@ def missed_floors(new: Candidate, live: Incumbent | None) -> list[str]:
 def _missed(bound: str, new: Candidate, record: Scorecard | None) -> str | None:
     measure, sign, limit = Floors.split(bound)
     trained, model = new.trained, new.trained.model
-    if new.scorecard is None or measure not in measures_of(model):
+    if new.scorecard is None or measure not in new.scorecard.figures:
         return f"--require {bound} cannot be checked, since too few rows could be held out. Train on more rows."
-    if len(trained.test):
-        answers = answers_of(trained.prediction, trained.test.labels)
+    if answers := trained.test_answers:
         value, rows = figure(credits(measure, answers, len(model.classes))).value, f"{len(trained.test):,} test rows"
     else:
         value, rows = new.scorecard.figures[measure].value, f"{new.scorecard.rows:,} rows out of fold"

@@ -5,7 +5,7 @@ import numpy as np
 from marginserve.errors import shorten
 from marginserve.release.gate.candidate import Candidate
 from marginserve.release.gate.incumbent import SKILL_MEASURES, Incumbent
-from marginserve.release.gate.scorecard import Drop, named, shown
+from marginserve.release.gate.scorecard import OWN_ROWS, Drop, named, shown
 from marginserve.training.evaluation import count_confusions
 
 UNDER_CHANCE = 0.1  # Of AUC. A boundary that has merely turned leaves the live model near chance.
@@ -68,6 +68,6 @@ def _noisy(new: Candidate, live: Incumbent) -> list[str]:
     if not (of_live.exceeds(least) and of_new.exceeds(least)):
         return []
     return [
-        f"It is clearly worse than the live version was: {of_new}. The live model too falls to "
+        f"It is clearly worse than the live version was: {of_new}, {OWN_ROWS}. The live model too falls to "
         f"{shown(measure, of_live.new)} on the new rows. Check that the labels belong to their rows."
     ]

@@ -9,6 +9,7 @@ from marginserve.release.gate.scorecard import Drop
 
 SUDDEN = 2.5  # The doubt that a column leaves must have shrunk this many times.
 SUDDEN_FOR_MODEL = 5  # Likewise, the errors of the whole model.
+ALWAYS_TOLD = 0.1  # A column that left less doubt than this nearly gave the label away before.
 MAX_NAMED = 3
 ADVICE = "Check whether it is filled in after the label is known."
 
@@ -28,7 +29,7 @@ def _from_a_column(name: str, clue: Clue, live: Incumbent) -> str | None:
     before = model_doubt if column_doubt is None else column_doubt
     # The root of a count has a standard error of a half, so 2.2 is three standard errors of the difference of two.
     is_clear = math.sqrt(before * clue.by_chance) - math.sqrt(clue.confusions) > 2.2
-    if not (is_clear and clue.doubt_left <= min(before / SUDDEN, model_doubt)):
+    if before < ALWAYS_TOLD or not (is_clear and clue.doubt_left <= min(before / SUDDEN, model_doubt)):
         return None
     earlier = "the whole live model left" if column_doubt is None else "in the live version's rows it left"
     return (

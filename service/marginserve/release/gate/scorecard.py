@@ -15,6 +15,7 @@ from marginserve.training.metrics import OF_LABELS, OF_RANKS, Answers, credits, 
 
 CLEARLY = 2.5  # Standard errors. Several measures are tried, and any one of them can hold a version.
 MAX_ROWS = 50_000
+OWN_ROWS = "each on its own held-out rows, which beside a small test include those out of fold"
 
 
 class Figure(Struct):
@@ -57,20 +58,28 @@ class Scorecard(Struct):
     @classmethod
     def of(cls, answers: Answers, class_count: int, measures: Collection[str]) -> Self:
         answers = answers.take(rows_to_judge(len(answers.labels), class_count))
-        labels, winners = answers.labels, answers.winners
-        hits, actual, said = (
-            np.bincount(each, minlength=class_count) for each in (labels[labels == winners], labels, winners)
-        )
+        labels, winners, _, weights = answers
+        hits = np.bincount(labels, weights * (labels == winners), class_count)
+        sizes = np.bincount(labels, weights, class_count) + np.bincount(winners, weights, class_count)
+        if not np.ptp(labels):  # Rows of one class cannot be ranked against others.
+            measures = [each for each in measures if each not in OF_RANKS]
         figures = {measure: figure(credits(measure, answers, class_count)) for measure in measures}
-        class_errors = (1 - 2 * hits / np.maximum(actual + said, 1)).round(4).tolist()
-        return cls(len(labels), len(labels) - int(actual.max()), figures, class_errors)
+        class_errors = (1 - 2 * hits / np.maximum(sizes, weights.min())).round(4).tolist()
+        return cls(len(labels), len(labels) - int(np.bincount(labels).max()), figures, class_errors)
 
     @classmethod
     def of_test(cls, test: Evaluation) -> Self:
         """For a version that kept only the results of its test."""
         count = len(test.confusion)
         labels, winners = np.divmod(np.arange(count**2).repeat(np.ravel(test.confusion)), count)
-        return cls.of(Answers.of_labels(labels, winners), count, OF_LABELS)
+        return cls.of(Answers.of(labels, winners), count, OF_LABELS)
+
+    def has_another_base_rate_than(self, other: "Scorecard") -> bool:
+        shares = [each.rare_rows / each.rows for each in (self, other)]
+        error = math.sqrt(
+            sum(share * (1 - share) / each.rows for share, each in zip(shares, (self, other), strict=True))
+        )
+        return abs(shares[0] - shares[1]) > error
 
     def over_chance(self, measure: str) -> Drop:
         """How far the balanced accuracy or the AUC would drop if the version were to guess."""

@@ -35,13 +35,13 @@ class Chart(NamedTuple):
 
 
 def learning_curve(trained: Trained) -> Chart | None:
-    if not trained.epochs:
+    if not (epochs := trained.learned.epochs):
         return None
-    series = {"training rows": [(each.epoch, 100 * each.train_accuracy) for each in trained.epochs]}
+    series = {"training rows": [(each.epoch, 100 * each.train_accuracy) for each in epochs]}
     if len(trained.test):
-        series["test rows"] = [(each.epoch, 100 * (each.test_accuracy or 0)) for each in trained.epochs]
+        series["test rows"] = [(each.epoch, 100 * (each.test_accuracy or 0)) for each in epochs]
     lowest = min(value for points in series.values() for _, value in points)
-    plot = Plot((0.8, len(trained.epochs) + 0.2), (max(0, lowest - 5), 100), "epoch", "accuracy, %")
+    plot = Plot((0.8, len(epochs) + 0.2), (max(0, lowest - 5), 100), "epoch", "accuracy, %")
     for points, own in zip(series.values(), OTHER_COLOURS, strict=False):
         plot.path([points], "curve", stroke=own)
         plot.dots(points[:: len(points) // 100 + 1], "", 3, own)
@@ -51,7 +51,7 @@ def learning_curve(trained: Trained) -> Chart | None:
 
 
 def score_distribution(trained: Trained) -> Chart:
-    model, scores, labels = trained.model, trained.prediction.score, trained.checked.labels
+    model, scores, labels = trained.tested, trained.prediction.score, trained.checked.labels
     if len(model.classes) == 2:
         groups, key, caption = [scores[labels == at] for at in range(2)], class_legend(model.classes), []
     else:
@@ -94,12 +94,13 @@ def boundary(trained: Trained) -> Chart | None:
     model, numbers = trained.model, trained.model.features.kinds[0]
     if not (has_grid(model) and isinstance(numbers, Numbers)):
         return None
-    drawn = some_rows(len(trained.train), MAX_DOTS)
-    shown = trained.train.take(drawn)
+    count = len(trained.fitted_on)
+    drawn = some_rows(count, MAX_DOTS)
+    shown = trained.fitted_on.take(drawn)
     points = numbers.filled(shown.rows.parts[0])
     grid = decision_grid(model, points.min(axis=0), points.max(axis=0), 0.06, GRID)
     plot = Plot((grid.x[0], grid.x[-1]), (grid.y[0], grid.y[-1]), *numbers.names)
-    sample = f"a sample of {len(drawn):,} of the {len(trained.train):,} " * (len(drawn) < len(trained.train))
+    sample = f"a sample of {len(drawn):,} of the {count:,} " * (len(drawn) < count)
     caption = [f"Dots are {sample}training rows.", *_draw_regions(plot, model, grid)]
     for at in range(len(model.classes)):
         plot.dots(points[shown.labels == at], "rows", 2.5, colour(at))

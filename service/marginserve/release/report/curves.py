@@ -31,7 +31,7 @@ def of_the_test(trained: Trained, threshold_probability: float | None) -> list[C
         return []
     if len(trained.model.classes) > 2:
         return [_calibration(answers, None)]
-    positive, cuts = trained.model.classes[0], Cuts.of(answers.chances[:, 0], answers.labels == 0)
+    positive, cuts = trained.model.classes[0], Cuts.of(answers.chances[:, 0], answers.labels == 0, answers.weights)
     threshold = 100 * (threshold_probability or 0)
     shares = cuts.named / cuts.named[-1]
     by_threshold = {"precision": (cuts.values, cuts.precision), "recall": (cuts.values, cuts.recall)}

@@ -4,11 +4,13 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from marginserve.errors import counted
+from marginserve.option_types import as_flags
 from marginserve.release.manifest import Manifest
 from marginserve.training.search.results import FOLDS, Search
 
 LINE = 100  # The characters that fit beside a heading in the terminal.
 MAX_BRIEF_NOTES = 3
+TESTED_FIT = "The test figures are from a fit without the test rows."
 _SCALES = {
     "standard": "each number less its mean, over its standard deviation",
     "ranks": "each number as its rank among the training rows",
@@ -23,10 +25,11 @@ class Fact(NamedTuple):
     heading: str
     whole: str  # For the page.
     brief: str | None = None  # For the terminal, which leaves out a fact that has none.
+    is_code: bool = False  # It is to be pasted, so it is never wrapped or cut short.
 
 
 def facts(manifest: Manifest) -> list[Fact]:
-    parts = (_rows, _columns, _notes, _choices, _fit)
+    parts = (_rows, _columns, _notes, _inherited, _choices, _fit)
     return [fact for part in parts for fact in part(manifest)]
 
 
@@ -66,6 +69,10 @@ def _rows(manifest: Manifest) -> Iterator[Fact]:
     tested += f", the latest by {source.time}" if source.time and not data.test_file else ""
     tested += f", grouped by {source.group}" if source.group else ""
     yield _in_both("Data", f"{data.file}: {data.train_rows:,} rows to train, {tested}")
+    if manifest.tested_sha256:
+        total = data.train_rows + data.test_rows
+        sample = f"a sample of {data.fitted_rows:,} of " * (data.fitted_rows != total)
+        yield _in_both("Refit", f"The saved model is fitted on {sample}all {total:,} rows. {TESTED_FIT}")
     positive = f" (positive: {model.positive_class})" if model.positive_class is not None else ""
     yield _listed("Label", model.classes, f"{source.label or 'first on each line'}: ", positive)
 
@@ -103,6 +110,17 @@ def _notes(manifest: Manifest) -> Iterator[Fact]:
             yield _in_both("Note", note)
 
 
+def _inherited(manifest: Manifest) -> Iterator[Fact]:
+    if (inherited := manifest.inherited) is None:
+        return
+    if inherited.kept:
+        yield _in_both(
+            "Inherited", f"from version {inherited.version}: {as_flags(inherited.kept)} (--forget drops one)"
+        )
+    if inherited.dropped:
+        yield _in_both("Dropped", f"version {inherited.version} had {as_flags(inherited.dropped)}")
+
+
 def _choices(manifest: Manifest) -> Iterator[Fact]:
     model, options = manifest.model, manifest.options
     if model.sparse or any(each["type"] == "number" for each in model.features or ()):
@@ -115,9 +133,9 @@ def _choices(manifest: Manifest) -> Iterator[Fact]:
     if manifest.search:
         yield _in_both("Search", _search_sentence(manifest.search))
         if manifest.flags:
-            yield _in_both("Flags", manifest.flags)
+            yield Fact("Flags", manifest.flags, manifest.flags, is_code=True)
     if model.calibrated:
-        yield Fact("Probability", "Calibrated on the scores of training rows, from fits that had not seen them.")
+        yield Fact("Probability", "Calibrated to this fit's scores, with the help of fits that had held rows out.")
     if model.threshold:
         cut = f"a probability of {model.threshold_probability:.3f}, which is a score of {model.threshold:.4g}"
         aim = f", to reach {options['threshold']}" if "=" in str(options["threshold"]) else ""

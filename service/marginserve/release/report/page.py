@@ -4,6 +4,7 @@ from functools import cache
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template, pass_context
 
+from marginserve.core.description import describe_model
 from marginserve.release.manifest import Manifest
 from marginserve.release.report import charts, curves, facts, text
 from marginserve.release.report.confusions import commonest_confusions
@@ -17,7 +18,7 @@ MAX_CONFUSIONS = 10
 
 def render_page(trained: Trained, manifest: Manifest) -> str:
     pictures = [charts.boundary(trained), charts.learning_curve(trained), charts.score_distribution(trained)]
-    pictures += curves.of_the_test(trained, manifest.model.threshold_probability)
+    pictures += curves.of_the_test(trained, describe_model(trained.tested).threshold_probability)
     return _template().render(
         isolate=isolator(_names(manifest)),
         manifest=manifest,

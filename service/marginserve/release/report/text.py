@@ -21,7 +21,8 @@ def version_report(manifest: Manifest, page: Path | None = None) -> str:
     """About a screen, with the warnings last. The `page` and the manifest have the rest."""
     lines = [f"{manifest.name} version {manifest.version}: {model_title(manifest)}", ""]
     for fact in facts(manifest):
-        lines += _headed(fact.heading, fact.brief) if fact.brief else []
+        if fact.brief:
+            lines += [f"{fact.heading:<{INDENT}}{fact.brief}"] if fact.is_code else _headed(fact.heading, fact.brief)
     if len(manifest.model.classes) <= MAX_BRIEF_CLASSES:
         for label, words in class_words(manifest):
             lines += _headed("Words", f"{label}: {some(words, LINE - len(label) - 2)}")

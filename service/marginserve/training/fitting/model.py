@@ -37,6 +37,7 @@ class Prepared(NamedTuple):
     relevance: Floats | None
     task: Task
     classes: tuple[Label, ...]
+    drawn: Ints | None  # The rows of the task, if it has only a sample.
 
     def model(self, algorithm: str, fit: Fit) -> Model:
         flat_pairs = (fit.weight_norm == 0).nonzero()[0]
@@ -59,8 +60,8 @@ def fit_model(
             if test is not None:
                 curve = LearningCurve(prepared.features.vectorise(test.rows), test.labels)
             fit = fit_perceptron(task, options, threads, curve)
-    if (drawn := _fitted_rows(dataset, options)) is not None:
-        fit = fit._replace(support=replace(fit.support, rows=drawn[fit.support.rows]))
+    if prepared.drawn is not None:
+        fit = fit._replace(support=replace(fit.support, rows=prepared.drawn[fit.support.rows]))
     if prepared.features.text:
         fit = _compacted(fit)
     return prepared.model(options.algorithm, fit), curve.epochs if curve else []
@@ -75,14 +76,13 @@ def prepare(
     features, relevance, links = dataset.features.for_classes(len(dataset.classes)).learn(counted, options), None, None
     if options.relevance and options.kernel != "linear":
         relevance = find_relevance(dataset)[column_owners(features)]
-    if (drawn := _fitted_rows(dataset, options)) is not None:
-        dataset = dataset.take(drawn)
+    drawn, dataset = sample(dataset, options.fit_rows, options.seed) if options.fit_rows else (None, dataset)
     if options.algorithm == "svm" and options.kernel == "linear" and options.scale == "ramps" and features.names:
         vectors, links = _with_ramps_as_differences(features, dataset)
     else:
         vectors = stretched(features.vectorise(dataset.rows), relevance)
-    task = Task(vectors, dataset.labels, dataset.classes, _class_weights(dataset, options), dataset.weights, links)
-    return Prepared(features, relevance, task, dataset.classes)
+    task = Task(vectors, dataset.labels, dataset.classes, _class_weights(dataset, options), dataset.fit_weights, links)
+    return Prepared(features, relevance, task, dataset.classes, drawn)
 
 
 def _compacted(fit: Fit) -> Fit:
@@ -94,15 +94,6 @@ def _compacted(fit: Fit) -> Fit:
     rows: Any = fit.support.rows.astype(np.int32)
     multipliers: Any = fit.support.multipliers.astype(np.float32)
     return fit._replace(scorer=LinearScorer(single), support=replace(fit.support, rows=rows, multipliers=multipliers))
-
-
-def _fitted_rows(dataset: Dataset, options: Options) -> Ints | None:
-    """None for all."""
-    return (
-        sample(dataset, options.fit_rows, options.seed)
-        if options.fit_rows and options.fit_rows < len(dataset)
-        else None
-    )
 
 
 def _with_ramps_as_differences(features: Features, dataset: Dataset) -> tuple[Matrix, Floats | None]:
@@ -120,7 +111,7 @@ def _with_ramps_as_differences(features: Features, dataset: Dataset) -> tuple[Ma
 
 def _class_weights(dataset: Dataset, options: Options) -> Floats:
     if options.class_weight == "balanced":
-        totals = np.bincount(dataset.labels, dataset.weights)
+        totals = np.bincount(dataset.labels, dataset.fit_weights)
         return np.asarray(totals.mean() / totals)
     weights = np.ones(len(dataset.classes))
     for label, weight in (options.class_weight or {}).items():

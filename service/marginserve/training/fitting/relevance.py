@@ -25,11 +25,11 @@ TOTAL_COST = 25.0  # C times the rows. So strong a penalty shares the credit bet
 
 def feature_relevance(dataset: Dataset) -> Floats:
     """For each feature, from 0 to 1."""
-    dataset = dataset.take(sample(dataset, SAMPLE_ROWS, 0))
+    dataset = sample(dataset, SAMPLE_ROWS, 0).dataset
     options = Options(loss="squared", multiclass="rest", scale="ramps" if can_ramp(dataset) else None)
     features = dataset.features.learn(dataset.rows, options)
     vectors, owners = features.vectorise(dataset.rows), column_owners(features)
-    task = Task(vectors, dataset.labels, dataset.classes, np.ones(len(dataset.classes)), dataset.weights)
+    task = Task(vectors, dataset.labels, dataset.classes, np.ones(len(dataset.classes)), dataset.fit_weights)
     with Threads(inline=True) as threads:
         scorer = SvmFitter(task, options, threads).fit(TOTAL_COST / len(dataset)).scorer
     assert isinstance(scorer, LinearScorer)

@@ -7,11 +7,13 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from marginserve.core.model import Model
+import numpy as np
+
 from marginserve.data.dataset import Dataset
 from marginserve.errors import FitError
 from marginserve.options import Options
 from marginserve.training.fitting.threads import Progress
+from marginserve.training.out_of_sample import FoldFit
 from marginserve.training.search.cluster import parallel_jobs
 from marginserve.training.search.race import Entrant, Race, Rules, Standing
 from marginserve.training.search.results import FOLDS, Search, Trial
@@ -34,9 +36,7 @@ class OutOfFold(NamedTuple):
     """How the chosen options did on rows that they were not fitted to."""
 
     standing: Standing
-    folds: int
-    first_model: Model
-    first_held_out: Dataset
+    folds: list[FoldFit]
 
 
 class Choice(NamedTuple):
@@ -83,7 +83,7 @@ class Chooser:
                 heat = self._race(replace(rules, keeps_models=False), heat_rows, heat_rows // 3, ENOUGH_RARE // 3)
                 self._climb(heat, candidates, rounds=2)
                 races = [heat, self._final(rules, heat, kept)]
-        winner, tie = _winner(races[-1], kept)
+        winner, tie = _winner(races[-1], kept, self.metric)
         search = _record(races, winner, self.metric, tie)
         return Choice(self._bounded(winner.options), _out_of_fold(races[-1], winner), search)
 
@@ -123,7 +123,8 @@ class Chooser:
 
     def _race(self, rules: Rules, rows: int, enough_rows: int, enough_rare: int) -> Race:
         dataset, seed = self.dataset, self.space.seed
-        drawn = dataset.take(sample(dataset, rows, seed)) if len(dataset) > NEARLY * rows else dataset
+        # Not the draw that --fit-rows makes, so that a fit on a sample has seen few of these rows.
+        drawn = sample(dataset, rows, seed + 1).dataset if len(dataset) > NEARLY * rows else dataset
         return Race(drawn, rules, seed, enough_rows, enough_rare)
 
     def _climb(self, race: Race, candidates: list[Options], rounds: int, protected: Collection[Options] = ()) -> None:
@@ -166,20 +167,25 @@ def _require_a_finisher(race: Race) -> None:
         raise next((each.error for each in race.entrants if each.error), FitError("No candidate could be fitted."))
 
 
-def _winner(race: Race, kept: list[Options]) -> tuple[Entrant, str | None]:
+def _winner(race: Race, kept: list[Options], metric: str) -> tuple[Entrant, str | None]:
     _require_a_finisher(race)
+    negligible = TOO_SMALL_TO_MATTER
+    if metric in ("log_loss", "accuracy"):  # With a rare class, even a constant answer is nearly perfect by these.
+        rows = np.bincount(race.dataset.labels, race.dataset.stands_for)
+        negligible *= min(1, 10 * (1 - rows.max() / rows.sum()))
     gaps = {each: race.gap(each) for each in race.finished}
-    tied = [each for each, gap in gaps.items() if gap.is_within(NEAR_TIE) or gap.size <= TOO_SMALL_TO_MATTER]
+    tied = [each for each, gap in gaps.items() if gap.is_within(NEAR_TIE) or gap.size <= negligible]
     if live := next((each for each in tied if each.options in kept), None):
         return live, None if live is tied[0] else "it is the live version's choice"
-    costs = [each.first_model.row_cost for each in tied if each.first_model]
+    costs = [each.models[0].row_cost for each in tied]
     cheap = next(each for each, cost in zip(tied, costs, strict=True) if cost <= 2 * min(costs))
     return cheap, None if cheap is tied[0] else "it is cheaper to serve"
 
 
 def _out_of_fold(race: Race, entrant: Entrant) -> OutOfFold:
-    assert entrant.first_model
-    return OutOfFold(race.standing(entrant), len(race.folds), entrant.first_model, race.folds[0].held_out)
+    folds = zip(entrant.models, race.folds, strict=True)
+    fits = [FoldFit(model, fold.dataset, fold.train_rows, fold.held_out) for model, fold in folds]
+    return OutOfFold(race.standing(entrant), fits)
 
 
 def _record(races: list[Race], winner: Entrant, metric: str, tie: str | None) -> Search:

@@ -12,13 +12,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from marginserve.core.calibration import Calibration
-from marginserve.core.matrix import Floats, Ints
+from marginserve.core.matrix import Floats
 from marginserve.core.model import Model
 from marginserve.data.dataset import Dataset
 from marginserve.errors import FitError
 from marginserve.options import Options
-from marginserve.training.calibrating import Scored, calibrate
+from marginserve.training.calibrating import Calibrated, Scored, calibrate
 from marginserve.training.fitting.threads import Progress
 from marginserve.training.metrics import OF_LABELS, Answers, credits, lead
 from marginserve.training.search.cluster import Parallel
@@ -36,31 +35,22 @@ class Standing:
 
     scored: Scored
     metric: str
-    class_counts: Ints
+    class_count: int
     multiclass: str
     keeps_winner: bool
 
-    @property
-    def calibration(self) -> Calibration:
-        return self._calibrated[0]
-
-    @property
-    def answers(self) -> Answers:
-        return Answers(self.scored.labels, self.scored.winners, self._calibrated[1])
+    @cached_property
+    def calibrated(self) -> Calibrated:
+        return calibrate(self.scored, self.multiclass, self.keeps_winner)
 
     @cached_property
     def credits(self) -> Floats:
-        labels, winners, _ = self.scored
-        answers = Answers.of_labels(labels, winners) if self.metric in OF_LABELS else self.answers
-        return credits(self.metric, answers, len(self.class_counts))
+        plain = Answers.of(self.scored.labels, self.scored.winners, weights=self.scored.weights)
+        return credits(self.metric, plain if self.metric in OF_LABELS else self.calibrated.answers, self.class_count)
 
     @cached_property
     def mean(self) -> float:
         return float(self.credits.mean())
-
-    @cached_property
-    def _calibrated(self) -> tuple[Calibration, Floats]:
-        return calibrate(self.scored, self.class_counts, self.multiclass, self.keeps_winner)
 
 
 class Gap(NamedTuple):
@@ -76,7 +66,7 @@ class Gap(NamedTuple):
 @dataclass(eq=False)
 class Entrant:
     options: Options
-    first_model: Model | None = None  # Of the first fold. A kernel's is large, so it is kept only while it can win.
+    models: list[Model] = field(default_factory=list)  # For each fold, while it can win. A kernel's are large.
     multiclass: str = "pairs"  # As it was fitted.
     scored: list[Scored] = field(default_factory=list)  # For each fold that it has run.
     standings: dict[int, Standing] = field(default_factory=dict)  # By the number of folds.
@@ -120,7 +110,7 @@ class Race:
             if running and stop < count:
                 survivors = self._survivors(running, rivals, stop, protected)
                 for dropped in set(running) - set(survivors):
-                    dropped.first_model = None
+                    dropped.models.clear()
                 running = survivors
 
     @property
@@ -145,7 +135,7 @@ class Race:
         if folds not in entrant.standings:
             scored, keeps_winner = Scored.joined(entrant.scored[:folds]), entrant.options.class_weight is None
             entrant.standings[folds] = Standing(
-                scored, self._rules.metric, self.dataset.class_counts, entrant.multiclass, keeps_winner
+                scored, self._rules.metric, len(self.dataset.classes), entrant.multiclass, keeps_winner
             )
         return entrant.standings[folds]
 
@@ -172,12 +162,13 @@ class Race:
         jobs = [(fold, path) for path in paths for fold in folds]
         calls, is_alone = [], len(jobs) == 1
         for fold, path in jobs:
-            options, keeps_models = [each.options for each in path], rules.keeps_models and fold == 0
+            options, keeps_models = [each.options for each in path], rules.keeps_models
             calls.append(partial(Fold.validate, self.folds[fold], options, rules.is_bounded, is_alone, keeps_models))
         for (_, path), results in zip(jobs, rules.parallel(calls), strict=True):
             for entrant, result in zip(path, results, strict=True):
                 if isinstance(result, Validated):
-                    entrant.first_model, entrant.multiclass = entrant.first_model or result.model, result.multiclass
+                    entrant.multiclass = result.multiclass
+                    entrant.models += [result.model] if result.model else []
                     entrant.scored.append(result.scored)
                 else:
                     entrant.error = result
