@@ -72,7 +72,7 @@ def refit(
         return Fitted(model, None)
     folds = learned.out_of_fold.folds
     held_out = sample(test, sum(len(fold.held_out) for fold in folds), learned.options.seed).dataset
-    tested = FoldFit(learned.fitted.model, train, np.arange(len(train)), held_out)
+    tested = FoldFit(learned.fitted.model, train, np.arange(len(train)), held_out, len(folds))
     return _calibrated(model, whole, [*folds, tested], learned.options, goal)
 
 

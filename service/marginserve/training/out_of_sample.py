@@ -10,24 +10,29 @@ from typing import NamedTuple
 
 import numpy as np
 
-from marginserve.core.features.features import Encoded
 from marginserve.core.matrix import Floats, Ints
 from marginserve.core.model import Model
 from marginserve.data.dataset import Dataset
-from marginserve.errors import FitError
 from marginserve.training.calibrating import Scored, applied, calibrate
 from marginserve.training.metrics import log_loss
 from marginserve.training.splits import sample
 
-SHARED_ROWS = 3000  # Over all the folds. Two fits are compared row by row, so few are enough.
-SHARED_SCORES = 2_000_000  # Rows times boundaries, which are held in memory at once.
+# The rows of each fold on which two fits are brought to one scale, and the multiplications that scoring them may take.
+LEAST_SHARED_ROWS, MOST_SHARED_ROWS, SHARED_COST = 300, 2000, 2e8
+MAX_SCORES = 4_000_000  # Rows times boundaries, that one fold keeps. With 200 classes a row has 19,900.
 
 
-class FoldFit(NamedTuple):
-    model: Model
-    dataset: Dataset
-    train_rows: Ints  # Of the dataset.
-    held_out: Dataset
+class FoldFit:
+    """A fit that held some rows out, to be compared with a fuller one."""
+
+    def __init__(self, model: Model, dataset: Dataset, train_rows: Ints, held_out: Dataset, seed: int) -> None:
+        self.model = model
+        self.class_rows = np.bincount(dataset.labels[train_rows], minlength=len(model.classes))
+        rows = int(np.clip(SHARED_COST / model.row_cost, LEAST_SHARED_ROWS, MOST_SHARED_ROWS))
+        self.shared = sample(dataset, rows, seed, among=train_rows).dataset  # Both fits trained on these.
+        self.held_out = sample(held_out, MAX_SCORES // len(model.bias), seed).dataset
+        # Kept for the refit, since scoring can take as long as fitting.
+        self.scores = _boundary_scores(model, [self.shared, self.held_out])
 
 
 class OutOfSample(NamedTuple):
@@ -37,8 +42,7 @@ class OutOfSample(NamedTuple):
 
 def out_of_sample_scores(model: Model, fitted_on: Dataset, folds: Sequence[FoldFit]) -> OutOfSample:
     """For the folds' held-out rows. Those and the folds' training rows are all among `fitted_on`."""
-    limit = min(SHARED_ROWS // len(folds), SHARED_SCORES // len(model.bias))
-    by_fold = [_score_fold(model, fold, limit, seed) for seed, fold in enumerate(folds)]
+    by_fold = [_beside_fold(model, fold) for fold in folds]
     own_shared, folds_shared, own, out_of_fold = (Scored.joined(each) for each in zip(*by_fold, strict=True))
     # A fit clings far more to each row of a rare class, so the commonest class and the others are taken apart.
     side_of = (np.arange(len(model.classes)) == fitted_on.class_counts.argmax()).astype(np.int64)
@@ -47,27 +51,25 @@ def out_of_sample_scores(model: Model, fitted_on: Dataset, folds: Sequence[FoldF
     # between the fits, which also shows on the rows that both trained on.
     lead, difference = losses(out_of_fold) - losses(own), losses(folds_shared) - losses(own_shared)
     # Optimism falls no faster than the rows grow, so the folds' own sets a floor.
-    fold_rows = np.mean(
-        [np.bincount(side_of[fold.dataset.labels[fold.train_rows]], minlength=2) for fold in folds], axis=0
-    )
-    floor = (lead - difference) * fold_rows / np.bincount(side_of, fitted_on.class_counts)
+    fold_rows = np.mean([fold.class_rows for fold in folds], axis=0)
+    floor = (lead - difference) * np.bincount(side_of, fold_rows) / np.bincount(side_of, fitted_on.class_counts)
     shares = np.divide(np.maximum(lead - abs(difference), floor), lead, out=np.zeros(2), where=lead > 0)
     is_replaced = np.random.default_rng(0).random(len(own.labels)) < shares[side_of[own.labels]]
     return OutOfSample(Scored.joined([out_of_fold.take(is_replaced), own.take(~is_replaced)]), out_of_fold)
 
 
-@np.errstate(all="ignore")
-def score_rows(model: Model, dataset: Dataset, scores_of: Callable[[Encoded], Floats] | None = None) -> Scored:
-    """`scores_of` stands in for the model's own boundary scores."""
-
-    def score(rows: Encoded, start: int) -> Scored:
-        scores, span = (scores_of or model.boundary_scores)(rows), slice(start, start + len(rows))
-        if not np.abs(scores).max() < 1e100:
-            raise FitError("The scores of the held-out rows overflow.")
-        return Scored.of(model.decision, scores, dataset.labels[span], weights[span])
-
-    weights = dataset.stands_for
-    return Scored.joined(model.by_block(dataset.rows, score))
+def _beside_fold(model: Model, fold: FoldFit) -> list[Scored]:
+    """The model's scores and the fold's on the shared rows, and then both on the held-out rows."""
+    datasets = [fold.shared, fold.held_out]
+    own = _boundary_scores(model, datasets)
+    spread = fold.scores[0].std(axis=0)
+    scale = np.divide(own[0].std(axis=0), spread, out=np.ones(len(spread)), where=spread > 0)
+    shift = own[0].mean(axis=0) - scale * fold.scores[0].mean(axis=0)
+    return [
+        Scored.of(model.decision, scores, dataset.labels, dataset.stands_for)
+        for dataset, ours, theirs in zip(datasets, own, fold.scores, strict=True)
+        for scores in (ours, theirs * scale + shift)
+    ]
 
 
 def _yardstick(pooled: Scored, model: Model, side_of: Ints) -> Callable[[Scored], Floats]:
@@ -86,20 +88,8 @@ def _yardstick(pooled: Scored, model: Model, side_of: Ints) -> Callable[[Scored]
     return losses
 
 
-def _score_fold(model: Model, fold: FoldFit, limit: int, seed: int) -> tuple[Scored, Scored, Scored, Scored]:
-    """The model's scores and the fold's, on about `limit` rows that both trained on and then on the held-out rows."""
-    shared = sample(fold.dataset, limit, seed, among=fold.train_rows).dataset
-    own, theirs = (_boundary_scores(each, shared.rows) for each in (model, fold.model))
-    spread = theirs.std(axis=0)
-    scale = np.divide(own.std(axis=0), spread, out=np.ones(len(spread)), where=spread > 0)
-    shift = own.mean(axis=0) - scale * theirs.mean(axis=0)
-    return (
-        Scored.of(model.decision, own, shared.labels, shared.stands_for),
-        Scored.of(model.decision, theirs * scale + shift, shared.labels, shared.stands_for),
-        score_rows(model, fold.held_out),
-        score_rows(model, fold.held_out, lambda rows: _boundary_scores(fold.model, rows) * scale + shift),
-    )
-
-
-def _boundary_scores(model: Model, rows: Encoded) -> Floats:
-    return np.concatenate(model.by_block(rows, lambda block, _: model.boundary_scores(block)))
+def _boundary_scores(model: Model, datasets: Sequence[Dataset]) -> list[Floats]:
+    """For each dataset."""
+    return [
+        np.concatenate(model.by_block(each.rows, lambda block, _: model.boundary_scores(block))) for each in datasets
+    ]

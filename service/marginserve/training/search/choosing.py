@@ -184,7 +184,7 @@ def _winner(race: Race, kept: list[Options], metric: str) -> tuple[Entrant, str 
 
 def _out_of_fold(race: Race, entrant: Entrant) -> OutOfFold:
     folds = zip(entrant.models, race.folds, strict=True)
-    fits = [FoldFit(model, fold.dataset, fold.train_rows, fold.held_out) for model, fold in folds]
+    fits = [FoldFit(model, fold.dataset, fold.train_rows, fold.held_out, at) for at, (model, fold) in enumerate(folds)]
     return OutOfFold(race.standing(entrant), fits)
 
 

@@ -7,6 +7,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+import numpy as np
+
+from marginserve.core.features.features import Encoded
 from marginserve.core.matrix import Floats, Ints
 from marginserve.core.model import Model
 from marginserve.core.record import Record
@@ -19,7 +22,6 @@ from marginserve.training.fitting.perceptron import fit_perceptron
 from marginserve.training.fitting.relevance import feature_relevance
 from marginserve.training.fitting.svm import SvmFitter
 from marginserve.training.fitting.threads import Threads
-from marginserve.training.out_of_sample import score_rows
 
 _RELEVANCE_LOCK = threading.Lock()  # Jobs on one fold wait for the first to measure it.
 
@@ -65,3 +67,16 @@ class Fold(Record):
     @cached_property
     def _relevance(self) -> Floats:
         return feature_relevance(self.dataset.take(self.train_rows))
+
+
+@np.errstate(all="ignore")
+def score_rows(model: Model, dataset: Dataset) -> Scored:
+    weights = dataset.stands_for
+
+    def score(rows: Encoded, start: int) -> Scored:
+        scores, span = model.boundary_scores(rows), slice(start, start + len(rows))
+        if not np.abs(scores).max() < 1e100:
+            raise FitError("The scores of the held-out rows overflow.")
+        return Scored.of(model.decision, scores, dataset.labels[span], weights[span])
+
+    return Scored.joined(model.by_block(dataset.rows, score))
