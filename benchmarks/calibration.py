@@ -16,8 +16,8 @@ from sklearn.metrics import roc_auc_score
 
 import marginserve
 
-DRAWS = 400
-ROWS = (200, 1000, 5000, 30_000, 300_000, 1_000_000)
+DRAWS = 300
+ROWS = (200, 200, 1000, 1000, 5000, 5000, 30_000, 30_000, 100_000, 300_000, 1_000_000)  # The large ones take long.
 RATES = (0.5, 0.2, 0.05, 0.01, 0.001, 0.0003)
 SCALES = ("standard", "ranks", "ramps", "center", "minmax", "none")
 LEAST_POSITIVES = 10
@@ -59,10 +59,13 @@ def draw(seed, most_rows=ROWS[-1]):
         "kernel": named | {"kernel": "rbf", "loss": pick("hinge", "squared"), "C": pick(0.1, 1.0, 10.0)},
         "perceptron": named | {"algorithm": "perceptron", "averaged": pick(False, True), "epochs": 10},
     }[family]
-    if pick(False, False, False, True) or (family == "kernel" and rows > 10_000):
+    classes = pick(2, 2, 2, 3)
+    # A kernel with very many support vectors would take minutes.
+    is_slow = rows > 10_000 and (family == "kernel" or (family == "search" and (classes > 2 or rate > 0.01)))
+    if pick(False, False, False, True) or is_slow:
         options = options | {"fit_rows": min(rows // 2, 8000)}
     shape = pick("shifted", "skewed", "ring")
-    return Case(seed, rows, rate, pick(2, 2, 2, 3), pick(4, 4, 20), shape, family, options)
+    return Case(seed, rows, rate, classes, pick(4, 4, 20), shape, family, options)
 
 
 def _features(case, labels, random):

@@ -173,6 +173,8 @@ def test_a_held_or_forced_version_names_the_live_one_and_the_reasons(live):
     assert forced.is_live and (forced.held_back, forced.manifest.overridden) == ([], held.held_back)
     assert "forced past the gate" in forced.verdict
     assert "forced past the gate. 'charges'" in command("models", "show", "m", "--store", live).stdout
+    command("models", "activate", "m", 2, "--store", live)
+    assert "made live anyway. 'charges'" in command("models", "show", "m", "--store", live).stdout
     for done, banner in ((held, "Not made live. "), (forced, "Forced past the gate. ")):
         page = done.report_path.read_text()
         assert f"{banner}&#39;charges&#39; has gone constant" in page and 'href="../1/report.html"' in page

@@ -133,6 +133,11 @@ def test_the_gate_defends_its_models(old_store, name, label):
     assert reasons(week, code=0) == ""
 
 
+def test_codes_that_its_model_never_needed_may_roll_on(old_store):
+    week = rows(400, 2)
+    assert train(week.assign(branch="new " + week["branch"]), old_store, name="linear")["is_live"]
+
+
 def test_its_replica_keeps_serving_beside_a_newer_trainer(release, old_store):
     row = records(rows(1, 3))[0]
     with serving(old_store, executable=release[0]) as server:

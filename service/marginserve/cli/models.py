@@ -56,7 +56,9 @@ def show(name: str, version: int | None, store: Path, as_json: bool) -> None:
     if as_json:
         say_json(as_dict(manifest))
     else:
-        held = [f"\nThe gate held it back. {why}" for why in manifest.held_back]
+        state = opened.state(name)
+        anyway = " It was made live anyway." * (manifest.version in (state.live, *state.history))
+        held = [f"\nThe gate held it back.{anyway} {why}" for why in manifest.held_back]
         forced = [f"\nIt was forced past the gate. {why}" for why in manifest.overridden]
         say("\n".join([version_report(manifest), *held, *forced]))
 

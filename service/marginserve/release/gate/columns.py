@@ -1,7 +1,7 @@
 """Whether a column has changed its unit, its coding or its source, so that callers and the file now disagree.
 
-A column is judged by its effect. It must matter to a model, it must have changed, and the live model must have lost
-by it. Where the world has merely moved, as a temperature does with the seasons, the live model keeps up.
+A column is judged by its effect. A model must rely on it, it must have changed, and the live model must have lost by
+it. Where the world has merely moved, as a temperature does with the seasons, the live model keeps up.
 """
 
 from dataclasses import replace
@@ -33,58 +33,73 @@ WELL_BEHIND = 0.1  # A share of the new model's log loss or, with no probabiliti
 
 
 class Changes(NamedTuple):
-    """The gate's reasons, and the names of columns that have not moved but now relate to the labels otherwise."""
-
     reasons: list[str]
-    recoded: list[str]
+    recoded: list[str]  # Columns that have not moved, but relate to the labels otherwise than they did.
 
 
 def changed_columns(new: Candidate, live: Incumbent) -> Changes:
-    model, card = live.stored.model, new.scorecard
-    if model.features.sparse or card is None or len(live.readable_sample) < LEAST_ROWS:
+    if live.stored.model.features.sparse or new.scorecard is None or len(live.readable_sample) < LEAST_ROWS:
         return Changes([], [])
-    columns = compare_columns(live.stored.profile, live.readable_sample)
-    old_worth = _relied_on(live.manifest.importance, live.record, live.manifest.data.test_rows) if live.manifest else {}
-    new_worth = _relied_on(new.trained.importance, card, 0)
-    worth = {name: max(old_worth.get(name, 0), new_worth.get(name, 0)) for name in columns}
-    shared_worth = {name: min(old_worth.get(name, 0), new_worth.get(name, 0)) for name in columns}
-    # A week's number that rolls on can upset the live model, which would then blame the other columns.
-    idle = [name for name, column in columns.items() if column.moved > MOVED and not worth[name]]
-    rows, answers = _live_answers(live, idle)
-    lag = _lag(card, live, answers)
-    is_behind = lag is not None and lag.is_a_rise(0, errors=2)
-    has_only_grown = _has_learned_old_and_new_rows(card, live)
-
-    def has_lost(name: str, importance: float) -> bool:
-        """Whether the column has stopped helping the live model."""
-        if not (importance and len(rows)):
-            return bool(importance)
-        return measure_importance([(model, rows)], [name])[0].log_loss_rise < WORTH_LEFT * importance
-
-    def has_moved(name: str) -> bool:
-        column = columns[name]
-        if not worth[name]:  # A version with no probabilities recorded no importance, so this may have mattered.
-            return column.has_gone_constant and not model.decision.calibration
-        if has_only_grown and column.may_have_drifted:
-            return False
-        if column.is_degraded:  # The new model may have lost it too, and then there is no lag.
-            return lag is not None or has_lost(name, old_worth.get(name, 0))
-        if column.moved > TRANSFORMED:
-            return lag is not None or has_lost(name, shared_worth[name])
-        return is_behind and column.moved > MOVED
-
-    moved = sorted(filter(has_moved, columns), key=lambda name: -worth[name])
-    # Codes with equal shares can swap places and not move.
-    recoded = [name for name in columns if has_lost(name, shared_worth[name])] if is_behind and not moved else []
-    effect = "The live model relied on it"
-    if lag:
+    effects = _Effects(new, new.scorecard, live)
+    moved = sorted(filter(effects.has_moved, effects.columns), key=effects.worth, reverse=True)
+    recoded = [] if moved else list(filter(effects.is_recoded, effects.columns))
+    changes = [f"{shorten(name)} {effects.columns[name].describe()}" for name in moved[:MAX_NAMED]]
+    changes += [f"The meaning of {listing(recoded, MAX_NAMED)} seems to have changed"] * bool(recoded)
+    effect = "The answers depend on it"
+    if lag := effects.lag:
         figures = f"{named(lag.measure, lag.live)} against {shown(lag.measure, lag.new)}"
         effect = f"On the new rows the live model falls behind, with {figures}"
-    changes = [f"{shorten(name)} {columns[name].describe()}" for name in moved[:MAX_NAMED]]
-    changes += [f"The meaning of {listing(recoded, MAX_NAMED)} seems to have changed"] * bool(recoded)
     reasons = [f"{change}. {effect}. Check how it was exported, and what callers send." for change in changes]
     reasons += [f"{len(moved) - MAX_NAMED:,} more columns have changed too."] * (len(moved) > MAX_NAMED)
     return Changes(reasons, recoded)
+
+
+class _Effects:
+    """What each column is worth to the two models, and how the live one fares on the new rows."""
+
+    def __init__(self, new: Candidate, card: Scorecard, live: Incumbent) -> None:
+        self._model, manifest = live.stored.model, live.manifest
+        self._to_live = _relied_on(manifest.importance, live.record, manifest.data.test_rows) if manifest else {}
+        self._to_new = _relied_on(new.trained.importance, card, len(new.trained.test))
+        self.columns = compare_columns(live.stored.profile, live.readable_sample)
+        # A week's number that rolls on can upset the live model, which would then blame the other columns.
+        idle = [name for name, column in self.columns.items() if column.moved > MOVED and not self.worth(name)]
+        self._rows, answers = _live_answers(live, idle)
+        self.lag = _lag(card, live, answers)
+        self._is_clearly_behind = self.lag is not None and self.lag.is_a_rise(0, errors=2)
+        self._has_only_grown = _has_learned_old_and_new_rows(card, live)
+
+    def worth(self, name: str) -> float:
+        """0 if neither model relies on it."""
+        return max(self._to_live.get(name, 0), self._to_new.get(name, 0))
+
+    def has_moved(self, name: str) -> bool:
+        """The further it has moved, the less proof of harm it takes."""
+        column = self.columns[name]
+        if not self.worth(name):  # A version with no probabilities recorded no importance, so it may have mattered.
+            return column.has_gone_constant and not self._model.decision.calibration
+        if column.is_degraded:  # Both models may have lost it, and then neither is behind.
+            return True
+        if column.is_number and self._has_only_grown:
+            return False
+        if column.moved > TRANSFORMED:
+            # New codes are of no use to any live model, so they count only if it relied on the old ones.
+            worth = self._to_new.get(name, 0) if column.is_number else self._to_both(name)
+            return self.lag is not None or self._fails_live(name, worth)
+        return column.moved > MOVED and self._is_clearly_behind
+
+    def is_recoded(self, name: str) -> bool:
+        """Codes with equal shares can swap places and not move."""
+        return self._is_clearly_behind and self._fails_live(name, self._to_both(name))
+
+    def _to_both(self, name: str) -> float:
+        return min(self._to_live.get(name, 0), self._to_new.get(name, 0))
+
+    def _fails_live(self, name: str, worth: float) -> bool:
+        """Whether the live model gets little of this `worth` from the column, in the new rows."""
+        if not (worth and len(self._rows) and self._model.decision.calibration):
+            return False
+        return measure_importance([(self._model, self._rows)], [name])[0].log_loss_rise < WORTH_LEFT * worth
 
 
 def _has_learned_old_and_new_rows(card: Scorecard, live: Incumbent) -> bool:

@@ -26,7 +26,7 @@ def _missed(bound: str, new: Candidate, record: Scorecard | None) -> str | None:
     if (value - limit if sign == ">=" else limit - value) >= -ROUNDING:
         return None
     before = record.figures.get(measure) if record else None
-    beside = f", where the live version had {shown(measure, before.value)}" if before else ""
+    beside = f", where the live version had {shown(measure, before.value)} on all its held-out rows" if before else ""
     can_trade = measure in ("recall", "precision") and len(model.classes) == 2
     remedy = f"--threshold {measure}=... trades for it" if can_trade else "Check the data and the model's options"
     return f"It misses --require {bound}: {named(measure, value)} on {rows}{beside}. {remedy}."

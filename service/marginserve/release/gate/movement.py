@@ -19,7 +19,8 @@ PILED_UP = 0.4  # A rise in one value's share of the rows.
 
 @dataclass(frozen=True, eq=False)
 class Column:
-    values: Floats  # Without the gaps. For a category or a text, their hashes.
+    values: Floats  # Without the gaps and the unseen categories. For a category or a text, their hashes.
+    gap_share: float
     usual: dict[str, Any]  # What the live version tells callers of it.
     counts: tuple[Ints, Ints] | None  # The live version's rows and the new ones, by bin. None if it is not watched.
 
@@ -40,7 +41,8 @@ class Column:
         if self.counts is None or len(self.values) < LEAST_ROWS or np.ptp(self.values):
             return False
         before, now = (counts[:ODD_BIN] for counts in self.counts)
-        return bool(before.sum() - before[now.argmax()] >= 10)
+        has_new_values = len(self.values) < round((1 - self.gap_share) * self.counts[1].sum())
+        return bool(before.sum() - before[now.argmax()] >= 10) and not has_new_values
 
     @cached_property
     def is_degraded(self) -> bool:
@@ -49,21 +51,20 @@ class Column:
             return True
         if self.counts is None:
             return False
-        before, now = (counts / counts.sum() for counts in self.counts)
+        before = self.counts[0] / self.counts[0].sum()
         commonest = np.unique(self.values, return_counts=True)[1].max(initial=0) / self.counts[1].sum()
-        return bool(max(now[ODD_BIN] - before[ODD_BIN], commonest - before.max()) > PILED_UP)
+        return bool(max(self.gap_share - before[ODD_BIN], commonest - before.max()) > PILED_UP)
 
     @property
-    def may_have_drifted(self) -> bool:
-        """Unlike a category, a quantity can wander far from where it was."""
-        return "range" in self.usual and not self.is_degraded
+    def is_number(self) -> bool:
+        return "range" in self.usual
 
     def describe(self) -> str:
         if self.counts:
             before, now = (counts[ODD_BIN] / counts.sum() for counts in self.counts)
             if now - before > self.moved / 2:
                 return f"is a gap or a value never seen in {now:.0%} of the rows, against the live {before:.0%}"
-        if "range" in self.usual and len(self.values):
+        if self.is_number and len(self.values):
             was = "ran from {:.4g} to {:.4g} in the live version's rows".format(*self.usual["range"])
             if self.has_gone_constant:
                 return f"has gone constant: it is always {self.values[0]:.4g}, and {was}"
@@ -79,7 +80,7 @@ class Column:
 
     @property
     def _is_rescaled(self) -> bool:
-        if "range" not in self.usual or len(self.values) < LEAST_ROWS:
+        if not self.is_number or len(self.values) < LEAST_ROWS:
             return False
         narrow, wide = sorted([np.ptp(self.usual["range"]), np.ptp(self._range)])
         return bool(0 < RESCALED * narrow < wide)
@@ -92,7 +93,8 @@ def compare_columns(profile: Profile, dataset: Dataset) -> dict[str, Column]:
     counts, usual = dict(zip(profile.watched_names(features), both_counts, strict=True)), profile.usual(features)
     columns = {}
     for kind, part in zip(features.kinds, rows.parts, strict=True):
-        values, gaps = dense(kind.hashable_values(part)), kind.gaps(part)
+        values, gaps, unseen = dense(kind.hashable_values(part)), kind.gaps(part), kind.unseen(part)
         for at, name in enumerate(kind.names):
-            columns[name] = Column(values[~gaps[:, at], at], usual[name], counts.get(name))
+            known = np.setdiff1d(np.flatnonzero(~gaps[:, at]), unseen.get(name, []), assume_unique=True)
+            columns[name] = Column(values[known, at], float(gaps[:, at].mean()), usual[name], counts.get(name))
     return columns
