@@ -49,6 +49,7 @@ TRAINING = {
     "ramps": (_numbers, {"scale": "ramps"}),
     "squared loss": (_numbers, {"loss": "squared"}),
     "a threshold": (_numbers, PLAIN | {"threshold": "recall=0.9"}),
+    "a refit": (_numbers, PLAIN | {"refit": True}),
     "ids": (_IDS, PLAIN | {"id": "customer"}),
     "groups": (_with(shop=lambda at: at // 10), PLAIN | {"group": "shop"}),
     "time": (_DAYS, PLAIN | {"time": "day"}),
@@ -57,7 +58,7 @@ TRAINING = {
     "10 classes, rest": (_TEN_CLASSES, {"multiclass": "rest"}),
     "text, 10 classes": (_TEXTS, {}),
 }
-_SCORED_AS_ANOTHER = ("the search", "squared loss", "groups", "time")
+_SCORED_AS_ANOTHER = ("the search", "squared loss", "a refit", "groups", "time")
 SCORING = {name: case for name, case in TRAINING.items() if name not in _SCORED_AS_ANOTHER}
 SCORING["RBF on ramps"] = (_numbers, {"kernel": "rbf", "scale": "ramps", "relevance": True})
 

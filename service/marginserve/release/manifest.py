@@ -23,7 +23,7 @@ class DataRecord(Struct):
     train_rows: int
     test_rows: int
     fitted_rows: int | None = None  # Of the saved model.
-    class_rows: list[int] | None = None  # Of the training rows, in the order of the model's classes.
+    class_rows: list[int] | None = None  # That it was given, in the order of the model's classes.
 
 
 class Inheritance(Struct):

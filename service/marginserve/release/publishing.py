@@ -209,7 +209,7 @@ def _manifest(candidate: "Candidate", files: dict[str, bytes], inheritance: Inhe
             train_rows=len(trained.train),
             test_rows=len(trained.test),
             fitted_rows=trained.fitted_rows,
-            class_rows=trained.train.class_counts.tolist(),
+            class_rows=trained.fitted_on.class_counts.tolist(),
         ),
         source=trained.parts.source,
         chosen=as_json_data(chosen),

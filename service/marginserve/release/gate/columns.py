@@ -90,6 +90,8 @@ class _Effects:
 
     def is_recoded(self, name: str) -> bool:
         """Codes with equal shares can swap places and not move."""
+        if self.columns[name].is_number and self._has_only_grown:
+            return False
         return self._is_clearly_behind and self._fails_live(name, self._to_both(name))
 
     def _to_both(self, name: str) -> float:

@@ -59,7 +59,7 @@ class Incumbent:
 
     @cached_property
     def class_rows(self) -> Ints | None:
-        """Of its training rows. Earlier releases counted only the test rows."""
+        """Of the rows that it learned from. Earlier releases counted only the test rows."""
         if (manifest := self.manifest) is None:
             return None
         counts = manifest.data.class_rows or (manifest.test and [each.rows for each in manifest.test.classes])

@@ -14,9 +14,8 @@ from marginserve.training.metrics import OF_LABELS, credits, lead
 DEFAULT_MEASURES = ("accuracy", "balanced_accuracy", "auc")
 # With very many rows, a drop can be certain and still not matter.
 LEAST_DROP = 0.01
-# These hang on how often a rare class is named. That follows the class's share, and differs between healthy fits.
-FICKLE_MEASURES = ("balanced_accuracy", "f1", "recall", "precision")
-LEAST_FICKLE_DROP = 0.05  # With the same options.
+# With the same options, these differ more between healthy fits. Most hang on how often a rare class is named.
+LEAST_DROPS_BY_LUCK = {"accuracy": 0.02} | dict.fromkeys(("balanced_accuracy", "f1", "recall", "precision"), 0.05)
 SHARE_FREE_MEASURES = ("balanced_accuracy", "recall", "auc")  # A change of base rate alone does not move these.
 # Figures from different rows also differ by drift, and those out of fold come from smaller fits.
 UNPAIRED_FACTOR = 2
@@ -133,7 +132,7 @@ def _unpaired(new: Scorecard, live: Scorecard | None, measures: list[str]) -> li
 
 
 def _least_drop(drop: Drop, live: Incumbent, is_paired: bool) -> float:
-    least = LEAST_FICKLE_DROP if drop.measure in FICKLE_MEASURES and live.has_same_options else LEAST_DROP
+    least = LEAST_DROPS_BY_LUCK.get(drop.measure, LEAST_DROP) if live.has_same_options else LEAST_DROP
     return least if is_paired else UNPAIRED_FACTOR * least
 
 

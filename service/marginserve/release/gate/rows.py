@@ -22,7 +22,7 @@ def lost_class(new: Candidate, live: Incumbent) -> list[str]:
     """A model learns the classes' shares, so it would lean away from that class on all of its callers' rows."""
     if live.class_rows is None:
         return []
-    before, now = live.class_rows + 0.5, new.trained.train.class_counts + 0.5
+    before, now = live.class_rows + 0.5, new.trained.fitted_on.class_counts + 0.5
     table = np.array([before, before.sum() - before, now, now.sum() - now])
     falls = np.log(table[0] / table[1] / (table[2] / table[3]))  # Of each class's log-odds.
     is_lost = falls > np.maximum(np.log(FAR_FEWER), CLEARLY * np.sqrt((1 / table).sum(axis=0)))
