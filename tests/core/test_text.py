@@ -120,7 +120,7 @@ def test_one_text_can_be_shuffled_and_leave_the_other():
     frame = pd.DataFrame({"a": tickets(50)["text"], "b": tickets(50, 1)["text"]})
     data = from_arrays(frame, [0, 1] * 25)
     features, backwards = data.features.learn(data.rows, Options()), np.arange(50)[::-1]
-    mixed = features.kinds[0].mixed(data.rows.parts[0], data.rows[backwards].parts[0], 1)
+    mixed = features.mixed(data.rows, data.rows[backwards], features.names[1:]).parts[0]
     expected = features.encode(frame.assign(b=frame["b"].to_numpy()[backwards]))
     assert (features.vectorise(Encoded([mixed])) != features.vectorise(expected)).nnz == 0
 

@@ -150,6 +150,32 @@ def test_a_column_of_mostly_zeros_that_matters(store):
     assert "'refunds' has changed" in reasons(week(1).assign(refunds=lambda frame: frame["refunds"] / 100), store)
 
 
+def test_columns_that_matter_only_together(store):
+    def week(seed, unit=1):
+        random = np.random.default_rng(seed)
+        cause = random.normal(size=(1000, 1))
+        readings = unit * (50 + 10 * cause + 10 * random.normal(size=(1000, 100)))
+        return pd.DataFrame(readings).add_prefix("x").assign(y=cause[:, 0] + random.normal(size=1000) > 0)
+
+    reasons(week(0), store, C=0.001)
+    assert "more columns have changed too" in reasons(week(1, 1 / 2.54), store, C=0.001)
+    assert reasons(week(1), store, C=0.001) == ""
+
+
+def test_a_rare_class_with_extreme_values_is_no_change_of_unit(store):
+    def week(seed):
+        random = np.random.default_rng(seed)
+        is_fraud = random.random(40_000) < 0.003
+        amount = random.lognormal(3 + 4 * is_fraud)
+        return pd.DataFrame({"amount": amount, "hour": random.normal(size=40_000), "fraud": is_fraud})
+
+    options = {"scale": "ranks", "loss": "squared"}
+    assert [reasons(week(seed), store, **options) for seed in range(3)] == [""] * 3
+    assert "'amount' has changed" in reasons(
+        week(3).assign(amount=lambda frame: frame["amount"] * 100), store, **options
+    )
+
+
 def test_idle_columns_that_roll_on_never_hold_a_version(store):
     for week in range(6):
         random = np.random.default_rng(week + 100)

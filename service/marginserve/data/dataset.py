@@ -18,6 +18,11 @@ def some_rows(count: int, limit: int) -> Ints:
     return np.sort(np.random.default_rng(0).choice(count, min(count, limit), replace=False))
 
 
+def thinned(weights: Floats) -> Ints:
+    """Positions in a weighted sample that make an unweighted one."""
+    return np.flatnonzero(np.random.default_rng(0).random(len(weights)) * weights.max(initial=0) < weights)
+
+
 @dataclass(frozen=True, eq=False)
 class Dataset:
     features: Features  # They have read the rows, but have not learned from any.
@@ -68,6 +73,14 @@ class Dataset:
     def sample(self, limit: int) -> Self:
         """At most `limit` rows, always the same ones."""
         return self if len(self) <= limit else self.take(some_rows(len(self), limit))
+
+    def in_true_shares(self) -> Self:
+        """Without the extra rows of a rare class, for what cannot take weights."""
+        return (
+            self
+            if self.sampling_weights is None
+            else replace(self.take(thinned(self.stands_for)), sampling_weights=None)
+        )
 
     def ready_to_train(self, positive: object) -> Self:
         """With its classes checked, and in the order that a model keeps them."""

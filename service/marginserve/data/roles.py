@@ -185,7 +185,8 @@ class Roles:
         self.left_out |= {self._names[at]: NOT_LIVE for at in sorted(set(everything) - set(inherited))}
         if new := [name for name, why in self.left_out.items() if why == NOT_LIVE and name not in self.live.ignored]:
             self.table.notes.append(
-                f"Callers do not send {listing(new)} yet. --fresh --force makes a version that needs it."
+                f"Callers do not send {listing(new)} yet. --forget features --force makes a version that needs it, "
+                "and --fresh --force one that inherits nothing."
             )
         return inherited, True
 

@@ -103,7 +103,7 @@ def _with_vector_scaling(softmax: Softmax, scored: Scored) -> Softmax:
     """
     labels, weights, signs, shared = scored.labels, scored.weights, scored.signs[0], applied(softmax, scored)
     count, base = signs.shape[1], np.log(np.maximum(shared.answers.chances, 1e-300))
-    means, spreads = signs.mean(axis=0), signs.std(axis=0) + 1e-300
+    means, spreads = signs.mean(axis=0), signs.std(axis=0) + 1e-9 * abs(signs).max() + 1e-300
     design = np.stack([(signs - means) / spreads, np.ones(signs.shape)], axis=1)  # (rows, terms, classes)
     is_own = labels[:, None] == np.arange(count)
 

@@ -19,6 +19,8 @@ from marginserve.training.splits import sample
 
 # The rows of each fold on which two fits are brought to one scale, and the multiplications that scoring them may take.
 LEAST_SHARED_ROWS, MOST_SHARED_ROWS, SHARED_COST = 300, 2000, 2e8
+# Under this share of the loss, optimism matters less than that only the fit's own scores are spread as its own.
+SLIGHT_LEAD = 0.03
 MAX_SCORES = 4_000_000  # Rows times boundaries, that one fold keeps. With 200 classes a row has 19,900.
 
 
@@ -49,11 +51,13 @@ def out_of_sample_scores(model: Model, fitted_on: Dataset, folds: Sequence[FoldF
     losses = _yardstick(Scored.joined([own, out_of_fold]), model, side_of)
     # The fit leads on the held-out rows partly because it trained on them. The rest of that lead is a real difference
     # between the fits, which also shows on the rows that both trained on.
-    lead, difference = losses(out_of_fold) - losses(own), losses(folds_shared) - losses(own_shared)
+    fold_loss = losses(out_of_fold)
+    lead, difference = fold_loss - losses(own), losses(folds_shared) - losses(own_shared)
     # Optimism falls no faster than the rows grow, so the folds' own sets a floor.
     fold_rows = np.mean([fold.class_rows for fold in folds], axis=0)
     floor = (lead - difference) * np.bincount(side_of, fold_rows) / np.bincount(side_of, fitted_on.class_counts)
-    shares = np.divide(np.maximum(lead - abs(difference), floor), lead, out=np.zeros(2), where=lead > 0)
+    optimism = np.maximum(lead - abs(difference), floor)
+    shares = np.divide(optimism, np.maximum(lead, SLIGHT_LEAD * fold_loss), out=np.zeros(2), where=lead > 0)
     is_replaced = np.random.default_rng(0).random(len(own.labels)) < shares[side_of[own.labels]]
     return OutOfSample(Scored.joined([out_of_fold.take(is_replaced), own.take(~is_replaced)]), out_of_fold)
 

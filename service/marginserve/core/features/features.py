@@ -210,20 +210,18 @@ class Features(Record):
     def blank(self) -> Encoded:
         return Encoded([kind.blank() for kind in self.kinds])
 
-    def mixed(self, rows: Encoded, others: Encoded, name: str) -> Encoded:
-        """A copy of `rows` in which one feature is that of `others`, which has as many."""
+    def mixed(self, rows: Encoded, others: Encoded, names: Collection[str]) -> Encoded:
+        """A copy of `rows` in which these features are those of `others`, which has as many."""
         if self.sparse:
-            column = int(name) - self.sparse.first_index
+            columns = [int(name) - self.sparse.first_index for name in names]
             own, other = rows.parts[0].copy(), others.parts[0].copy()
-            own.data[own.indices == column], other.data[other.indices != column] = 0, 0
+            own.data[np.isin(own.indices, columns)], other.data[~np.isin(other.indices, columns)] = 0, 0
             return Encoded([own + other])
-        kinds = zip(self.kinds, rows.parts, others.parts, strict=True)
-        return Encoded(
-            [
-                kind.mixed(own, other, kind.names.index(name)) if name in kind.names else own
-                for kind, own, other in kinds
-            ]
-        )
+        parts = []
+        for kind, own, other in zip(self.kinds, rows.parts, others.parts, strict=True):
+            is_other = np.array([name in names for name in kind.names])
+            parts.append(kind.mixed(own, other, is_other) if is_other.any() else own)
+        return Encoded(parts)
 
     # From encoded rows to vectors.
 

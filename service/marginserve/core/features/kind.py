@@ -77,11 +77,9 @@ class Kind(Record, ABC):
     def blank(self) -> Part:
         """Any one row that can be scored."""
 
-    def mixed(self, part: Part, other: Part, at: int) -> Part:
-        """A copy of `part` whose feature `at` is that of `other`, which has as many rows."""
-        copy = part.copy()
-        copy[:, at] = other[:, at]
-        return copy
+    def mixed(self, part: Part, other: Part, is_other: Mask) -> Part:
+        """`part`, with the marked cells taken from `other`. The last two may have one row for all."""
+        return np.where(is_other, other, part)
 
     # From a part to vectors.
 

@@ -140,8 +140,10 @@ class Texts(Kind):
     def blank(self) -> Passages:
         return Passages(np.full((1, len(self.names)), "", dtype=object))
 
-    def mixed(self, part: Passages, other: Passages, at: int) -> Passages:
-        return other if len(self.names) == 1 else Passages(super().mixed(part.texts, other.texts, at))
+    def mixed(self, part: Passages, other: Passages, is_other: Mask) -> Passages:
+        if is_other.all() and other.shape == part.shape:  # Its terms may have been counted already.
+            return other
+        return Passages(np.where(is_other, other.texts, part.texts))
 
     def learn(self, part: Passages, options: Options) -> Self:
         buckets, rows = np.unique(np.concatenate([each.buckets for each in part.counts()]), return_counts=True)

@@ -37,7 +37,12 @@ class Candidate:
     def of(cls, trained: Trained) -> Self:
         model, profile, answers = trained.model, trained.profile(), trained.held_out_answers
         scorecard = None if answers is None else Scorecard.of(answers, len(model.classes), measures_of(model))
-        return cls(trained, profile, scorecard, _clues(trained.parts.sample, profile.watched_names(model.features)))
+        return cls(
+            trained,
+            profile,
+            scorecard,
+            _clues(trained.parts.sample.in_true_shares(), profile.watched_names(model.features)),
+        )
 
     @property
     def doubt_left(self) -> dict[str, float]:

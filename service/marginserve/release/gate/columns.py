@@ -19,7 +19,7 @@ from marginserve.release.gate.movement import LEAST_ROWS, compare_columns
 from marginserve.release.gate.quality import LEAST_DROP
 from marginserve.release.gate.scorecard import Drop, Scorecard, figure, named, shown
 from marginserve.training.evaluation import Importance, answers_of
-from marginserve.training.importance import measure_importance
+from marginserve.training.importance import joint_importance
 from marginserve.training.metrics import Answers, credits
 
 MAX_NAMED = 5
@@ -61,17 +61,19 @@ class _Effects:
         self._model, manifest = live.stored.model, live.manifest
         self._to_live = _relied_on(manifest.importance, live.record, manifest.data.test_rows) if manifest else {}
         self._to_new = _relied_on(new.trained.importance, card, len(new.trained.test))
-        self.columns = compare_columns(live.stored.profile, live.readable_sample)
+        self.columns = compare_columns(live.stored.profile, live.readable_sample.in_true_shares())
+        relied_on = self._to_live | self._to_new
+        idle = {name for name, column in self.columns.items() if column.moved > MOVED and name not in relied_on}
+        self._jointly = _relied_on_jointly(idle, new, card)
         # A week's number that rolls on can upset the live model, which would then blame the other columns.
-        idle = [name for name, column in self.columns.items() if column.moved > MOVED and not self.worth(name)]
-        self._rows, answers = _live_answers(live, idle)
+        self._rows, answers = _live_answers(live, idle - self._jointly.keys())
         self.lag = _lag(card, live, answers)
         self._is_clearly_behind = self.lag is not None and self.lag.is_a_rise(0, errors=2)
         self._has_only_grown = _has_learned_old_and_new_rows(card, live)
 
     def worth(self, name: str) -> float:
         """0 if neither model relies on it."""
-        return max(self._to_live.get(name, 0), self._to_new.get(name, 0))
+        return max(self._to_live.get(name, 0), self._to_new.get(name, 0), self._jointly.get(name, 0))
 
     def has_moved(self, name: str) -> bool:
         """The further it has moved, the less proof of harm it takes."""
@@ -101,7 +103,7 @@ class _Effects:
         """Whether the live model gets little of this `worth` from the column, in the new rows."""
         if not (worth and len(self._rows) and self._model.decision.calibration):
             return False
-        return measure_importance([(self._model, self._rows)], [name])[0].log_loss_rise < WORTH_LEFT * worth
+        return joint_importance([(self._model, self._rows)], [name]).log_loss_rise < WORTH_LEFT * worth
 
 
 def _has_learned_old_and_new_rows(card: Scorecard, live: Incumbent) -> bool:
@@ -126,16 +128,24 @@ def _relied_on(importance: list[Importance], card: Scorecard | None, test_rows: 
     }
 
 
-def _live_answers(live: Incumbent, idle: list[str]) -> tuple[Dataset, Answers]:
+def _relied_on_jointly(names: set[str], new: Candidate, card: Scorecard) -> dict[str, float]:
+    """Columns such as pixels stand in for each other, so that none matters alone and all do together."""
+    if len(names) < 2 or not new.trained.held_out_fits:
+        return {}
+    together = joint_importance(new.trained.held_out_fits, names)
+    halved = replace(together, log_loss_rise=together.log_loss_rise / 2)  # Chance gives several columns more than one.
+    return dict.fromkeys(names, together.log_loss_rise / len(names)) if _relied_on([halved], card, 0) else {}
+
+
+def _live_answers(live: Incumbent, idle: set[str]) -> tuple[Dataset, Answers]:
     """The new rows that it can score, given its typical value in the `idle` columns and for gaps that it refuses."""
     model, sample = live.stored.model, live.readable_sample
-    features, rows, count = sample.features, sample.rows, len(sample)
-    typical = features.encode({name: each["typical"] for name, each in live.stored.profile.usual(features).items()})
-    both = Encoded.joined([rows, typical])
-    for kind, part in zip(model.features.kinds, sample.rows.parts, strict=True):
-        is_replaced = (kind.gaps(part) & ~np.array(kind.nullable)) | [name in idle for name in kind.names]
-        for at in np.flatnonzero(is_replaced.any(axis=0)):
-            rows = features.mixed(rows, both[np.where(is_replaced[:, at], count, np.arange(count))], kind.names[at])
+    usual = live.stored.profile.usual(sample.features)
+    typical, parts = sample.features.encode({name: each["typical"] for name, each in usual.items()}), []
+    for kind, part, row in zip(model.features.kinds, sample.rows.parts, typical.parts, strict=True):
+        is_refused = kind.gaps(part) & ~np.array(kind.nullable)
+        parts.append(kind.mixed(part, row, is_refused | [name in idle for name in kind.names]))
+    rows = Encoded(parts)
     prediction, scored = predict_sound_rows(model, rows, [])
     sample = replace(sample, rows=rows).take(scored)
     return sample, answers_of(prediction, sample.labels, sample.stands_for)

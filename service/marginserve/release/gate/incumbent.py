@@ -66,12 +66,6 @@ class Incumbent:
         return np.array(counts) if counts else None
 
     @property
-    def threshold(self) -> str | None:
-        """As it was asked for."""
-        goal: str | None = self.stored.receipt.options.get("threshold")
-        return goal
-
-    @property
     def has_skill(self) -> bool:
         """With no record, it is given the benefit of the doubt."""
         record = self.record

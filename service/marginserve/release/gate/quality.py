@@ -9,6 +9,7 @@ from marginserve.option_types import Floors
 from marginserve.release.gate.candidate import Candidate
 from marginserve.release.gate.incumbent import LEAST_SKILL, SKILL_MEASURES, Incumbent
 from marginserve.release.gate.scorecard import OWN_ROWS, Drop, Scorecard, figure, measures_of, named
+from marginserve.store.versions import Stored
 from marginserve.training.metrics import OF_LABELS, credits, lead
 
 DEFAULT_MEASURES = ("accuracy", "balanced_accuracy", "auc")
@@ -20,14 +21,14 @@ SHARE_FREE_MEASURES = ("balanced_accuracy", "recall", "auc")  # A change of base
 # Figures from different rows also differ by drift, and those out of fold come from smaller fits.
 UNPAIRED_FACTOR = 2
 ENOUGH_FAIR_ROWS = (30, 300)  # Between these, a tenth of all that were held out. Fewer could hide a drop.
-TIME_BLOCKS = 8
+TIME_BLOCKS = 8  # Few enough to be long, and enough to show their spread.
 
 ADVICE = "Check what changed in the options and the data. If it is a trade that you mean, accept it."
 
 
-def changed_threshold(new: Candidate, live: Incumbent) -> list[str]:
+def changed_threshold(new: Candidate, live: Stored) -> list[str]:
     """Callers act on the labels that it gives, however well the new model ranks."""
-    before, now = live.threshold, new.trained.recipe.validation.threshold
+    before, now = live.receipt.options.get("threshold"), new.trained.recipe.validation.threshold
     if before in (None, now):
         return []
     change = f"changes it to {now}" if now else "has none"
@@ -89,7 +90,7 @@ def _deciding_measures(new: Candidate, live: Incumbent) -> list[str]:
     shared = [each for each in measures_of(new.trained.model) if each in measures_of(live.stored.model)]
     asked = {validation.metric, *(Floors.split(bound)[0] for bound in validation.require)}
     chosen = [each for each in shared if each in asked]
-    if validation.threshold and validation.threshold == live.threshold:
+    if validation.threshold and validation.threshold == live.stored.receipt.options.get("threshold"):
         # Each cut is placed anew for the same goal, and where it falls is partly luck. Floors still judge the labels.
         return [each for each in shared if each == "auc" or (each in chosen and each not in OF_LABELS)]
     usual: tuple[str, ...] = DEFAULT_MEASURES

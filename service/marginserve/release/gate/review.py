@@ -17,10 +17,10 @@ def objections(new: Candidate, stored: Stored | None, store: Store) -> list[str]
     if stored is None:
         return missed_floors(new, None)
     if breaks := breaking_changes(stored.model, new.trained.model):
-        return breaks + missed_floors(new, None)  # The two cannot be compared.
+        return breaks + changed_threshold(new, stored) + missed_floors(new, None)  # The two cannot be compared.
     live = Incumbent(stored, store, new.trained)
     quality = clearly_worse(new, live) or lost_skill(new, live)
-    return changed_threshold(new, live) + _broken_data(new, live) + quality + missed_floors(new, live)
+    return changed_threshold(new, stored) + _broken_data(new, live) + quality + missed_floors(new, live)
 
 
 def _broken_data(new: Candidate, live: Incumbent) -> list[str]:
