@@ -17,9 +17,8 @@ from marginserve.training.calibrating import Scored, applied, calibrate
 from marginserve.training.metrics import log_loss
 from marginserve.training.splits import sample
 
-# The rows of each fold on which two fits are brought to one scale, and the multiplications that scoring them may take.
-LEAST_SHARED_ROWS, MOST_SHARED_ROWS, SHARED_COST = 300, 2000, 2e8
-# Under this share of the loss, optimism matters less than that only the fit's own scores are spread as its own.
+SHARED_ROWS = 400  # Of each fold. Two fits are compared row by row, so few are enough.
+# A lead under this share of the loss hardly matters, and the fit's own scores are then the truer in their shape.
 SLIGHT_LEAD = 0.03
 MAX_SCORES = 4_000_000  # Rows times boundaries, that one fold keeps. With 200 classes a row has 19,900.
 
@@ -30,8 +29,7 @@ class FoldFit:
     def __init__(self, model: Model, dataset: Dataset, train_rows: Ints, held_out: Dataset, seed: int) -> None:
         self.model = model
         self.class_rows = np.bincount(dataset.labels[train_rows], minlength=len(model.classes))
-        rows = int(np.clip(SHARED_COST / model.row_cost, LEAST_SHARED_ROWS, MOST_SHARED_ROWS))
-        self.shared = sample(dataset, rows, seed, among=train_rows).dataset  # Both fits trained on these.
+        self.shared = sample(dataset, SHARED_ROWS, seed, among=train_rows).dataset  # Both fits trained on these.
         self.held_out = sample(held_out, MAX_SCORES // len(model.bias), seed).dataset
         # Kept for the refit, since scoring can take as long as fitting.
         self.scores = _boundary_scores(model, [self.shared, self.held_out])
