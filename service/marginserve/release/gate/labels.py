@@ -5,39 +5,42 @@ import numpy as np
 from marginserve.errors import shorten
 from marginserve.release.gate.candidate import Candidate
 from marginserve.release.gate.incumbent import SKILL_MEASURES, Incumbent
-from marginserve.release.gate.scorecard import OWN_ROWS, Drop, named, shown
+from marginserve.release.gate.scorecard import OWN_ROWS, Drop, Scorecard, named, shown
 from marginserve.training.evaluation import count_confusions
+from marginserve.training.metrics import Answers
 
 UNDER_CHANCE = 0.1  # Of AUC. A boundary that has merely turned leaves the live model near chance.
 KEPT_SKILL = 2 / 3  # Of the lead over guessing.
 KNOWN_CLASS_ERROR = 0.6  # With 1 - F1 under this, the live model knew the class.
 
 
-def broken_labels(new: Candidate, live: Incumbent) -> list[str]:
+def broken_labels(new: Candidate, live: Incumbent, answers: Answers) -> list[str]:
+    """The `answers` are the live model's for the new rows."""
     if not live.has_skill:  # Then its answers say nothing about the labels.
         return []
-    if figures := (_reversed(live) if len(live.stored.model.classes) == 2 else _renamed(live)):
+    tried = live.scorecard(answers)
+    if figures := (_reversed(live, tried) if len(live.stored.model.classes) == 2 else _renamed(live, answers)):
         return [
             f"The live model gets the new labels wrong far more often than chance: {figures}. "
             "Check whether the labels are swapped."
         ]
-    return _noisy(new, live)
+    return _noisy(new, live, tried)
 
 
-def _reversed(live: Incumbent) -> str | None:
-    if live.sample_card is None:
+def _reversed(live: Incumbent, tried: Scorecard | None) -> str | None:
+    if tried is None:
         return None
-    skill = live.sample_card.over_chance("auc")
+    skill = tried.over_chance("auc")
     if not skill.is_a_rise(UNDER_CHANCE, errors=3):  # Guessing would do better.
         return None
-    now = live.sample_card.figures["accuracy"].value
+    now = tried.figures["accuracy"].value
     before = f", where it had {live.record.figures['accuracy'].value:.1%}" if live.record else ""
     return f"{named('auc', skill.live)}, and accuracy {now:.1%}{before}"
 
 
-def _renamed(live: Incumbent) -> str | None:
+def _renamed(live: Incumbent, answers: Answers) -> str | None:
     """It knew a class, and now gives its rows another's name more readily than it gives that to the other's own."""
-    classes, answers = live.stored.model.classes, live.on_sample.answers
+    classes = live.stored.model.classes
     confusion = count_confusions(answers.labels, answers.winners, len(classes))
     rows = np.maximum(confusion.sum(axis=1), 1)
     rates = confusion / rows[:, None]
@@ -57,9 +60,9 @@ def _renamed(live: Incumbent) -> str | None:
     )
 
 
-def _noisy(new: Candidate, live: Incumbent) -> list[str]:
+def _noisy(new: Candidate, live: Incumbent, tried: Scorecard | None) -> list[str]:
     """After drift the new model does about as well as the live one once did. With noise, neither does."""
-    record, tried, card = live.record, live.sample_card, new.scorecard
+    record, card = live.record, new.scorecard
     if record is None or tried is None or card is None:
         return []
     measure = next(each for each in SKILL_MEASURES if each in record.figures and each in card.figures)

@@ -13,7 +13,7 @@ from marginserve.core.profile import Profile
 from marginserve.data.dataset import Dataset
 
 LEAST_ROWS = 30
-RESCALED = 5  # Times wider or narrower.
+SAME_SPREAD, RESCALED = 1.5, 5  # Times wider or narrower.
 PILED_UP = 0.4  # A rise in one value's share of the rows.
 
 
@@ -56,6 +56,16 @@ class Column:
         return bool(max(self.gap_share - before[ODD_BIN], commonest - before.max()) > PILED_UP)
 
     @property
+    def may_roll_on(self) -> bool:
+        """It has new values but the same spread, as a week's number or a campaign's code would."""
+        if self.is_degraded or self.counts is None:
+            return False
+        if not self.is_number:
+            return bool(self.counts[1][ODD_BIN] > self.counts[1].sum() / 4)
+        narrow, wide = self._widths
+        return bool(wide < SAME_SPREAD * narrow)
+
+    @property
     def is_number(self) -> bool:
         return "range" in self.usual
 
@@ -80,10 +90,15 @@ class Column:
 
     @property
     def _is_rescaled(self) -> bool:
-        if not self.is_number or len(self.values) < LEAST_ROWS:
-            return False
-        narrow, wide = sorted([np.ptp(self.usual["range"]), np.ptp(self._range)])
+        narrow, wide = self._widths
         return bool(0 < RESCALED * narrow < wide)
+
+    @cached_property
+    def _widths(self) -> list[float]:
+        """Of the live range and the new one, the smaller first. 0 where there are none to compare."""
+        if not self.is_number or len(self.values) < LEAST_ROWS:
+            return [0.0, 0.0]
+        return sorted([float(np.ptp(self.usual["range"])), float(np.ptp(self._range))])
 
 
 def compare_columns(profile: Profile, dataset: Dataset) -> dict[str, Column]:

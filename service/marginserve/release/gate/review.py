@@ -27,9 +27,10 @@ def _broken_data(new: Candidate, live: Incumbent) -> list[str]:
     if live.has_same_rows:
         return []
     changes, leaks = changed_columns(new, live), new_leaks(new, live)
+    labels = broken_labels(new, live, changes.answers)
     # A broken column alone makes the live model miss the labels.
-    causes = changes.reasons + leaks or broken_labels(new, live)
+    causes = changes.reasons + leaks or labels
     # New codes for the labels look just like new codes for the columns that tell them.
-    if changes.recoded and not leaks and (labels := broken_labels(new, live)):
+    if changes.recoded and labels and not leaks:
         causes = [f"{labels[0]} If the labels are right, check the coding of {listing(changes.recoded, 5)}."]
-    return too_few_rows(new, live) + (causes or lost_class(new, live))
+    return too_few_rows(new, live) + (causes or lost_class(new, live, changes.answers))

@@ -5,7 +5,7 @@ import numpy as np
 from marginserve.errors import shorten
 from marginserve.release.gate.candidate import Candidate
 from marginserve.release.gate.incumbent import Incumbent
-from marginserve.training.metrics import log_loss
+from marginserve.training.metrics import Answers, log_loss
 
 FAR_FEWER = 3  # Times: of all the rows, or of one class's odds.
 CLEARLY = 3  # Standard errors. Each class is tried.
@@ -18,7 +18,7 @@ def too_few_rows(new: Candidate, live: Incumbent) -> list[str]:
     return [f"It has far fewer rows to train on: {rows:,} against the live {before:,}. Check that the data is whole."]
 
 
-def lost_class(new: Candidate, live: Incumbent) -> list[str]:
+def lost_class(new: Candidate, live: Incumbent, answers: Answers) -> list[str]:
     """A model learns the classes' shares, so it would lean away from that class on all of its callers' rows."""
     if live.class_rows is None:
         return []
@@ -26,7 +26,7 @@ def lost_class(new: Candidate, live: Incumbent) -> list[str]:
     table = np.array([before, before.sum() - before, now, now.sum() - now])
     falls = np.log(table[0] / table[1] / (table[2] / table[3]))  # Of each class's log-odds.
     is_lost = falls > np.maximum(np.log(FAR_FEWER), CLEARLY * np.sqrt((1 / table).sum(axis=0)))
-    if not is_lost.any() or _features_explain_the_shares(live):
+    if not is_lost.any() or _features_explain_the_shares(live, answers):
         return []
     label = int((falls * is_lost).argmax())
     return [
@@ -36,9 +36,8 @@ def lost_class(new: Candidate, live: Incumbent) -> list[str]:
     ]
 
 
-def _features_explain_the_shares(live: Incumbent) -> bool:
+def _features_explain_the_shares(live: Incumbent, answers: Answers) -> bool:
     """As a season may. Then the live model's probabilities are best left as they are."""
-    answers = live.on_sample.answers
     if live.stored.model.decision.calibration is None or not len(answers.labels):
         return False
     return bool(log_loss(answers).mean() > log_loss(live.reweighted(answers)).mean())
