@@ -1,5 +1,6 @@
 """What each feature costs beside a plain linear model, through Python, the command line and HTTP. There is no peer."""
 
+import shlex
 import shutil
 import tempfile
 from contextlib import closing
@@ -17,6 +18,7 @@ from benchmarks.datasets import curved, customers
 from benchmarks.load import Call
 from benchmarks.measuring import MARGINSERVE, duration, race
 from benchmarks.serving import serve_ours
+from marginserve.option_types import as_flags
 
 SMALL, LARGE = 1000, 100_000
 PLAIN = {"C": 1}
@@ -87,7 +89,7 @@ def _train_in_python(frame, options, store):
 
 
 def _train_by_command(file, options, store):
-    flags = [f"--{key}={value}" for key, value in options.items()]
+    flags = shlex.split(as_flags(options))
     run(MARGINSERVE, "train", file, "--name", "m", "--label", "label", "--store", store, *flags)
 
 

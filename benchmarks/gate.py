@@ -17,7 +17,7 @@ from benchmarks import text
 from benchmarks.datasets import curved, customers
 from benchmarks.tables import PUBLIC, read_table
 
-SEEDS = range(20, 25)  # The gate's limits were set on others.
+SEEDS = range(30, 35)  # The gate's limits were set on others.
 # A broken column makes a bad version if it matters and does harm. On correct rows, shuffling it must raise a healthy
 # version's log loss by this share, and the broken version's must be higher by as much.
 EFFECT = 0.1

@@ -77,7 +77,8 @@ class _Effects:
         # A week's number that rolls on can upset the live model, which would then blame other columns or the labels.
         self._rows, self.answers = _live_answers(live, idle)
         self.lag = _lag(card, live, self.answers)
-        self._is_clearly_behind = self.lag is not None and self.lag.is_a_rise(0, errors=2)
+        # Both figures are mostly of the same rows, so one standard error of two separate ones is about two of a pair's.
+        self._is_clearly_behind = self.lag is not None and self.lag.is_a_rise(0, errors=1)
         self._has_only_grown = _has_learned_old_and_new_rows(card, live)
 
     def has_moved(self, name: str) -> bool:
