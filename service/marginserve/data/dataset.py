@@ -76,11 +76,9 @@ class Dataset:
 
     def in_true_shares(self) -> Self:
         """Without the extra rows of a rare class, for what cannot take weights."""
-        return (
-            self
-            if self.sampling_weights is None
-            else replace(self.take(thinned(self.stands_for)), sampling_weights=None)
-        )
+        if self.sampling_weights is None:
+            return self
+        return replace(self.take(thinned(self.sampling_weights)), sampling_weights=None)
 
     def ready_to_train(self, positive: object) -> Self:
         """With its classes checked, and in the order that a model keeps them."""

@@ -56,11 +56,10 @@ class Recipe:
         return cls(name, data, test, selection, options, validation, reading, grid, frozenset(single))
 
     def with_options(self, values: Mapping[str, Any]) -> Self:
-        changed = {
-            part: replace(group, **{name: values[name] for name in group.declared() if name in values})
-            for part in ("selection", "options", "validation", "reading")
-            if (group := getattr(self, part))
-        }
+        changed = {}
+        for part in ("selection", "options", "validation", "reading"):
+            group = getattr(self, part)
+            changed[part] = replace(group, **{name: values[name] for name in group.declared() if name in values})
         return replace(self, **changed)
 
     @cached_property
@@ -85,7 +84,9 @@ class Recipe:
 
     @property
     def refits(self) -> bool:
-        return self.is_open and self.test is None if self.validation.refit is None else self.validation.refit
+        if self.validation.refit is not None:
+            return self.validation.refit
+        return self.is_open and self.test is None
 
     def has_settings(self, recorded: Mapping[str, Any], fixed: list[str] | None) -> bool:
         """0.1.0 did not record what was `fixed`. `activate` makes no other model."""

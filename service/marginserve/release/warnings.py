@@ -98,9 +98,7 @@ def _share_of_top_three(values: Any) -> float:
 def _leak(trained: Trained) -> str | None:
     dataset = trained.train.sample(SAMPLE_ROWS)
     names, baseline_errors = dataset.features.names, len(dataset) - dataset.class_counts.max()
-    if not names or len(dataset) < 20:
-        return None
-    if len(names) == 1:
+    if len(names) < 2 or len(dataset) < 20:
         return None
     advice = "If it is only known after the label is, name it in --ignore."
     columns = dict(zip(names, by_each_column(dataset, names), strict=True))
@@ -126,9 +124,8 @@ def _class_told_by_one_value(labels: Ints, ranks: Ints) -> int | None:
         both = np.bincount(labels[ranks == value], minlength=len(class_rows))
         disagreements = value_rows[value] + class_rows - 2 * both
         errors = np.minimum(disagreements, rows - disagreements)  # The value may mark the class, or all the others.
-        if (
-            is_told := (errors <= np.minimum(0.025 * rows, smaller_side / 10)) & (smaller_side >= LEAST_CLASS_ROWS)
-        ).any():
+        is_told = (errors <= np.minimum(0.025 * rows, smaller_side / 10)) & (smaller_side >= LEAST_CLASS_ROWS)
+        if is_told.any():
             return int(is_told.argmax())
     return None
 
